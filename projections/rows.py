@@ -1,0 +1,87 @@
+"""The stored views: a snapshot of each state, beside the columns that find it."""
+
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from settlement.domain import agent as agents
+from settlement.domain.errors import CorruptLedger
+from settlement.domain.identity import agent_id, label
+from settlement.domain.states import AgentState, InvocationState
+from settlement.domain.vocabulary import Kind, State
+
+Row = dict[str, Any]
+
+_LAZY = ConfigDict(defer_build=True)
+_INVOCATION = TypeAdapter(InvocationState, config=_LAZY)
+_AGENT = TypeAdapter(AgentState, config=_LAZY)
+
+
+def call_queue(agent: str) -> str:
+    """The queue of an agent's open calls."""
+    return agent_id(agent)
+
+
+def work_queue(target: str) -> str:
+    """The queue of a target's unclaimed work."""
+    return "wrk_" + agent_id(target)[4:]
+
+
+def queue_of(task: InvocationState) -> str | None:
+    """Where producers find the invocation, while it is theirs to find."""
+    if task.target is None or not task.version:
+        return None
+    if task.kind == Kind.AGENT:
+        listed = task.running or task.request_state is State.ADMITTED
+        return call_queue(task.target) if listed else None
+    offered = task.state is State.PENDING and not task.attempt and task.kind != Kind.COMMAND
+    return work_queue(task.target) if offered else None
+
+
+def invocation_row(task: InvocationState) -> Row:
+    return {
+        "id": task.id,
+        "agent": agent_id(task.agent),
+        "state": task.state.value,
+        "position": task.queued_position or task.opened_position,
+        "opened_at": task.opened_at,
+        "expires_at": task.expires_at,
+        "queue": queue_of(task),
+        "parent": task.parent,
+        "snapshot": to_json(task).decode(),
+    }
+
+
+def agent_row(agent: AgentState) -> Row:
+    return {
+        "id": agent_id(agent.name),
+        "name": agent.name,
+        "due_at": agents.due_at(agent),
+        "snapshot": to_json(agent).decode(),
+    }
+
+
+def event_labels(facts: dict[str, Any]) -> Row:
+    """The columns by which a trail finds an event: its key or message, turn and work item."""
+    name = facts.get("key") or ("disposition" not in facts and facts.get("message_id"))
+    work_item = facts.get("work_item")
+    return {
+        "name": label(name) if name else None,
+        "turn": facts.get("turn"),
+        "work_item": work_item and label(work_item),
+    }
+
+
+def invocation_from(snapshot: str) -> InvocationState:
+    try:
+        return _INVOCATION.validate_json(snapshot)
+    except ValidationError:
+        raise CorruptLedger("an invocation's view is damaged; run admin.rebuild()") from None
+
+
+def agent_from(snapshot: str) -> AgentState:
+    try:
+        return _AGENT.validate_json(snapshot)
+    except ValidationError:
+        raise CorruptLedger("an agent's view is damaged; run admin.rebuild()") from None

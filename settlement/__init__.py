@@ -1,0 +1,137 @@
+"""Gets a background task's result to the agent that asked for it, settled exactly once.
+
+Names load on first use. That keeps start-up short, and lets `projections`, which imports the
+domain, be imported first.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_EXPORTS = {
+    "projections.trail": "TrailEntry",
+    "projections.views": """
+        AgentStatus Call Invocation Output ParkedWait Receipt Reconciled Result Waited Wake
+    """,
+    "settlement.domain.errors": """
+        AgentBusy AgentClosed AlreadyEnded AlreadyRunning AlreadySettled CorruptLedger Fenced
+        InvalidArgument InvalidName InvalidURL KeyConflict LedgerClosed MissingExtra
+        NestedTransaction NoResult NotALedger NotDue NotInTransaction NotOwner NotReserved
+        NotSettled Refusal ResultErased RetryTransaction SettlementError StorageError
+        Unavailable UnknownInvocation UnstorableValue UnsupportedFormat UsageError WrongDatabase
+        WrongKey
+    """,
+    "settlement.domain.values": "Error",
+    "settlement.domain.vocabulary": """
+        Binding Disposition Kind Mode Outcome Reason Route Settlement State Status
+    """,
+    "settlement.ledger.aio.agent": "AsyncAgent AsyncTurn",
+    "settlement.ledger.aio.attempt": "AsyncAttempt",
+    "settlement.ledger.aio.ledger": "AsyncLedger",
+    "settlement.ledger.audit": "VerifyReport",
+    "settlement.ledger.erasure": "PruneReport",
+    "settlement.ledger.expiry": "SweepReport",
+    "settlement.ledger.rebuild": "RebuildReport",
+    "settlement.ledger.survey": "Problem",
+    "settlement.ledger.sync.agent": "Agent Turn",
+    "settlement.ledger.sync.attempt": "Attempt",
+    "settlement.ledger.sync.ledger": "Ledger",
+    "settlement.producers.command": "start_command start_command_async",
+    "settlement.producers.worker": "Worker",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+if TYPE_CHECKING:
+    from projections.trail import TrailEntry as TrailEntry
+    from projections.views import (
+        AgentStatus as AgentStatus,
+        Call as Call,
+        Invocation as Invocation,
+        Output as Output,
+        ParkedWait as ParkedWait,
+        Receipt as Receipt,
+        Reconciled as Reconciled,
+        Result as Result,
+        Waited as Waited,
+        Wake as Wake,
+    )
+    from settlement.domain.errors import (
+        AgentBusy as AgentBusy,
+        AgentClosed as AgentClosed,
+        AlreadyEnded as AlreadyEnded,
+        AlreadyRunning as AlreadyRunning,
+        AlreadySettled as AlreadySettled,
+        CorruptLedger as CorruptLedger,
+        Fenced as Fenced,
+        InvalidArgument as InvalidArgument,
+        InvalidName as InvalidName,
+        InvalidURL as InvalidURL,
+        KeyConflict as KeyConflict,
+        LedgerClosed as LedgerClosed,
+        MissingExtra as MissingExtra,
+        NestedTransaction as NestedTransaction,
+        NoResult as NoResult,
+        NotALedger as NotALedger,
+        NotDue as NotDue,
+        NotInTransaction as NotInTransaction,
+        NotOwner as NotOwner,
+        NotReserved as NotReserved,
+        NotSettled as NotSettled,
+        Refusal as Refusal,
+        ResultErased as ResultErased,
+        RetryTransaction as RetryTransaction,
+        SettlementError as SettlementError,
+        StorageError as StorageError,
+        Unavailable as Unavailable,
+        UnknownInvocation as UnknownInvocation,
+        UnstorableValue as UnstorableValue,
+        UnsupportedFormat as UnsupportedFormat,
+        UsageError as UsageError,
+        WrongDatabase as WrongDatabase,
+        WrongKey as WrongKey,
+    )
+    from settlement.domain.values import Error as Error
+    from settlement.domain.vocabulary import (
+        Binding as Binding,
+        Disposition as Disposition,
+        Kind as Kind,
+        Mode as Mode,
+        Outcome as Outcome,
+        Reason as Reason,
+        Route as Route,
+        Settlement as Settlement,
+        State as State,
+        Status as Status,
+    )
+    from settlement.ledger.aio.agent import AsyncAgent as AsyncAgent, AsyncTurn as AsyncTurn
+    from settlement.ledger.aio.attempt import AsyncAttempt as AsyncAttempt
+    from settlement.ledger.aio.ledger import AsyncLedger as AsyncLedger
+    from settlement.ledger.audit import VerifyReport as VerifyReport
+    from settlement.ledger.erasure import PruneReport as PruneReport
+    from settlement.ledger.expiry import SweepReport as SweepReport
+    from settlement.ledger.rebuild import RebuildReport as RebuildReport
+    from settlement.ledger.survey import Problem as Problem
+    from settlement.ledger.sync.agent import Agent as Agent, Turn as Turn
+    from settlement.ledger.sync.attempt import Attempt as Attempt
+    from settlement.ledger.sync.ledger import Ledger as Ledger
+    from settlement.producers.command import (
+        start_command as start_command,
+        start_command_async as start_command_async,
+    )
+    from settlement.producers.worker import Worker as Worker
+else:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'settlement' has no attribute {name!r}")
+        found = import_module("projections")
+        if getattr(found, "BELONGS_TO", None) != "settlement":
+            raise ImportError(
+                f"settlement needs its own top-level package `projections`, but {found!r} comes "
+                "first on the import path; rename that one, or move it inside your package"
+            )
+        globals()[name] = getattr(import_module(_HOMES[name]), name)
+        return globals()[name]
+
+    def __dir__():
+        return __all__

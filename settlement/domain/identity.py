@@ -1,0 +1,85 @@
+"""Deterministic ids. They are a stored format: golden values in the tests pin them."""
+
+import re
+from functools import lru_cache
+from hashlib import sha256
+
+from settlement.domain.errors import InvalidName, UnknownInvocation
+from settlement.domain.vocabulary import Outcome
+
+MAX_NAME = 1024
+
+_LETTERS = {
+    Outcome.SUCCEEDED: "s",
+    Outcome.FAILED: "f",
+    Outcome.CANCELLED: "c",
+    Outcome.REJECTED: "r",
+    Outcome.INTERRUPTED: "i",
+    Outcome.TIMED_OUT: "t",
+    Outcome.LOST: "l",
+}
+_REFERENCE = re.compile(r"inv_([0-9a-f]{38})|(?:res|stl)_([0-9a-f]{38})[sfcritlq]")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def checked_name(name: object, what: str) -> str:
+    """Return `name` if both databases can store it as it is."""
+    if not isinstance(name, str):
+        raise InvalidName(f"{what} must be text, not {type(name).__name__}")
+    if not 0 < len(name) <= MAX_NAME:
+        raise InvalidName(f"{what} must have 1 to {MAX_NAME:,} characters, not {len(name):,}")
+    if _UNSTORABLE.search(name):
+        raise InvalidName(f"{what} {name!r} must not contain NUL or a lone surrogate")
+    return name
+
+
+def _hash(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:32]
+
+
+@lru_cache(maxsize=4096)
+def agent_id(agent: str) -> str:
+    """The id of an agent's stream."""
+    return "agt_" + _hash(f"agent\0{agent}")
+
+
+def family(stream_id: str) -> str:
+    """The digits that an agent's id shares with its invocations, keeping them close on disk."""
+    return stream_id[4:10]
+
+
+def invocation_id(agent: str, generation: int, key: str) -> str:
+    """The lineage of a request. Names hold no NUL, so the joined parts are unambiguous."""
+    digest = _hash(f"invocation\0{agent}\0{generation}\0{key}")
+    return f"inv_{family(agent_id(agent))}{digest}"
+
+
+def result_id(invocation: str, outcome: Outcome) -> str:
+    """The invocation's digits and a letter, so that it leads back without an index."""
+    return f"res_{invocation[4:]}{_LETTERS[outcome]}"
+
+
+def settlement_id(result: str) -> str:
+    """The id under which a result is, or will be, settled."""
+    return "stl_" + result[4:]
+
+
+def acceptance_id(call: str) -> str:
+    """The id under which a call's request enters its target's transcript."""
+    return f"stl_{call[4:]}q"
+
+
+def invocation_of(reference: object) -> str:
+    """The invocation that an invocation, result or settlement id belongs to."""
+    found = _REFERENCE.fullmatch(reference) if isinstance(reference, str) else None
+    if found is None:
+        raise UnknownInvocation(
+            f"{reference!r:.80} is not an invocation, result or settlement id; "
+            "pass the whole id that open or a wait returned"
+        )
+    return f"inv_{found[1] or found[2]}"
+
+
+def label(name: str) -> str:
+    """A form of `name` that is short enough to index, and sorts near it."""
+    return name if len(name) < 64 else name[:32] + _hash(name)

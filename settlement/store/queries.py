@@ -1,0 +1,187 @@
+"""The queries that both databases share. They find rows; no rule lives here.
+
+Each dialect fills in `{wanted}` (the invocations `i` whose ids are in the JSON list `:ids`),
+`{ids}` (that list as a table `w` with a column `value`) and `{skip_locked}`.
+
+Queries for states return the agent's stamp and snapshot, an invocation's snapshot, and
+perhaps its value, all from one statement and so from one instant.
+"""
+
+SMALL_BODY = 16 * 1024
+"""Values up to this size come with their invocation, which saves a round trip."""
+
+_VALUE = f"""CASE WHEN i.state = 'queued' AND :values THEN (
+    SELECT data FROM settlement_bodies
+    WHERE invocation = i.id AND slot = 'value' AND length(data) <= {SMALL_BODY}
+) END"""
+
+
+def _with_owner(invocations: str, value: str = "NULL") -> str:
+    return f"""
+SELECT (SELECT stamp FROM settlement_agents WHERE id = i.agent),
+       (SELECT snapshot FROM settlement_agents WHERE id = i.agent),
+       i.snapshot, {value}
+FROM {invocations}"""
+
+
+def _of_agent(invocations: str, value: str = "NULL") -> str:
+    return f"""
+SELECT a.stamp, a.snapshot, i.snapshot, {value}
+FROM ({invocations}) i CROSS JOIN settlement_agents a WHERE a.id = :agent"""
+
+
+_IN_STATES = (
+    "SELECT id, state, snapshot FROM settlement_invocations "
+    "WHERE agent = :agent AND state <> 'settled' AND state"
+)
+_QUEUED = f"{_IN_STATES} = 'queued' ORDER BY position LIMIT :limit"
+
+AGENT = "SELECT stamp, snapshot FROM settlement_agents WHERE id = :agent"
+
+STAMPS = """
+SELECT w.value, (SELECT stamp FROM settlement_agents WHERE id = w.value) FROM {ids}"""
+
+INVOCATION = _with_owner("settlement_invocations i WHERE i.id = :id", _VALUE)
+
+INVOCATIONS = _with_owner("{wanted}", _VALUE)
+
+INBOX = _of_agent(_QUEUED, _VALUE)
+
+# All that a wait without named tasks covers, less the results beyond its limit.
+OUTSTANDING = _of_agent(
+    f"{_IN_STATES} IN ('pending', 'produced') UNION ALL SELECT * FROM ({_QUEUED}) q", _VALUE
+)
+
+UNSETTLED = _of_agent(f"{_IN_STATES} IS NOT NULL")
+
+RESERVED = _of_agent(f"{_IN_STATES} = 'admitted'")
+
+# An agent's invocations share the first digits of its id, so they need no index of their own.
+EVER_OPENED = _of_agent(
+    "SELECT snapshot FROM settlement_invocations "
+    "WHERE id > :family AND id < :family || 'g' AND agent = :agent"
+)
+
+CHILDREN = _with_owner(
+    "settlement_invocations i WHERE i.parent = :parent AND i.state IN ('pending', 'produced')"
+)
+
+QUEUE = _with_owner(
+    "settlement_invocations i WHERE i.queue = :queue ORDER BY i.opened_at LIMIT :limit"
+)
+
+OFFERS = """
+SELECT opened_at, id FROM settlement_invocations WHERE queue = :queue
+ORDER BY opened_at LIMIT :limit"""
+
+EXPIRED = """
+SELECT agent, id FROM settlement_invocations WHERE expires_at <= :now
+ORDER BY expires_at LIMIT :limit"""
+
+DUE = """
+SELECT snapshot FROM settlement_agents
+WHERE due_at <= :now AND substr(name, 1, :length) = :prefix
+ORDER BY due_at LIMIT :limit"""
+
+BODIES = """
+SELECT w.value, (SELECT data FROM settlement_bodies WHERE invocation = w.value AND slot = :slot)
+FROM {ids}"""
+
+ANY_BODY = "SELECT 1 FROM settlement_bodies LIMIT 1"
+
+# Chunks are named by their first byte's offset, padded so that they sort.
+OUTPUT_CHUNKS = """
+SELECT slot, data FROM settlement_bodies
+WHERE invocation = :id AND slot < :before AND slot >= (
+    SELECT max(slot) FROM settlement_bodies
+    WHERE invocation = :id AND slot > 'output:' AND slot <= :first
+) ORDER BY slot"""
+
+_LEASE = "SELECT id, subject, seconds, until, suspected_at FROM settlement_leases"
+
+LEASES = _LEASE + " WHERE id IN (SELECT w.value FROM {ids})"
+
+LAPSED_LEASES = _LEASE + " WHERE until <= :now"
+
+# A lease that some open transaction is deleting must not hold up all the others.
+_FREE_LEASES = """id IN (
+    SELECT id FROM settlement_leases WHERE id IN (SELECT w.value FROM {ids}) {skip_locked}
+)"""
+
+RENEW_LEASES = f"""
+UPDATE settlement_leases SET until = :now + seconds, suspected_at = NULL
+WHERE {_FREE_LEASES} RETURNING id"""
+
+SUSPECT_LEASES = f"""
+UPDATE settlement_leases SET suspected_at = :now
+WHERE until <= :now AND suspected_at IS NULL AND {_FREE_LEASES}"""
+
+WIPE_BODIES = """
+DELETE FROM settlement_bodies
+WHERE invocation = :invocation AND slot >= :prefix AND slot < :prefix || '~'"""
+
+EVENT_COLUMNS = "stream, version, topic, state, checksum, name, turn, work_item"
+
+_STREAM = f"""
+SELECT {EVENT_COLUMNS} FROM settlement_events
+WHERE stream = :stream AND version > :after AND version <= :until ORDER BY version"""
+
+STREAM = _STREAM + " LIMIT :limit"
+
+STREAM_BACKWARDS = _STREAM + " DESC LIMIT :limit"
+
+STREAMS_BY = {
+    column: f"SELECT stream, version FROM settlement_events WHERE {column} = :label"
+    for column in ("name", "turn", "work_item")
+}
+
+META = "SELECT name, value FROM settlement_meta"
+
+ADD_META = """
+INSERT INTO settlement_meta (name, value) VALUES (:name, :value) ON CONFLICT (name) DO NOTHING"""
+
+EVERYTHING = 2**31 - 1
+"""A limit that is none."""
+
+
+# Audits and maintenance read whole tables a page at a time, in key order.
+
+STREAMS = """
+SELECT e.stream, e.version, e.topic, e.state FROM {ids} CROSS JOIN settlement_events e
+WHERE e.stream = w.value ORDER BY e.stream, e.version"""
+
+EVENTS_PAGE = f"""
+SELECT {EVENT_COLUMNS} FROM settlement_events
+WHERE (stream, version) > (:key, :subkey) AND stream < :end ORDER BY stream, version LIMIT :limit"""
+
+AGENT_COLUMNS = "id, stamp, due_at, name, snapshot"
+
+AGENTS_PAGE = f"""
+SELECT {AGENT_COLUMNS} FROM settlement_agents
+WHERE id > :key AND id < :end ORDER BY id LIMIT :limit"""
+
+INVOCATION_COLUMNS = "id, agent, state, position, opened_at, expires_at, queue, parent, snapshot"
+
+INVOCATIONS_PAGE = f"""
+SELECT {INVOCATION_COLUMNS} FROM settlement_invocations
+WHERE id > :key AND id < :end ORDER BY id LIMIT :limit"""
+
+BODIES_PAGE = f"""
+SELECT invocation, slot, CASE WHEN length(data) <= {SMALL_BODY} THEN data END
+FROM settlement_bodies
+WHERE (invocation, slot) > (:key, :subkey) AND invocation < :end
+ORDER BY invocation, slot LIMIT :limit"""
+
+BODY = "SELECT data FROM settlement_bodies WHERE invocation = :id AND slot = :slot"
+
+OPEN_CALLS = "SELECT snapshot FROM settlement_invocations WHERE queue >= :key AND queue < :end"
+
+STREAM_AFTER = """
+SELECT stream FROM settlement_events WHERE stream >= :key ORDER BY stream LIMIT 1 OFFSET :skip"""
+
+RESTAMP = """
+UPDATE settlement_agents SET stamp = :stamp WHERE id > :key AND id < :end AND stamp <> 0"""
+
+DROP_INVOCATION = "DELETE FROM settlement_invocations WHERE id = :id"
+
+DROP_AGENT = "DELETE FROM settlement_agents WHERE id = :id"

@@ -1,0 +1,132 @@
+"""Tells waiters when to look again. One thread serves them all.
+
+A topic is an agent's id, a queue, `DUE`, or the name of a lease's holder. News of topics is
+quick but may be lost, so the watcher also compares each watched agent's stamp, whenever the
+database says that anything at all has changed.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Collection, Iterable
+from contextlib import closing
+
+from settlement.domain.errors import SettlementError
+from settlement.store import forks, queries
+from settlement.store.runtime import Signal, drive
+from settlement.store.session import Backend, Feed, json_list
+
+EVERYONE = "*"
+DUE = "due"
+
+LINGER = 2.0
+"""Seconds that the thread stays after the last waiter has gone."""
+
+log = logging.getLogger("settlement")
+
+
+class Watch:
+    """One waiter's interest. Begin it before the first look, or news may fall in between."""
+
+    def __init__(self, watcher: "Watcher", topics: Collection[str], signal: Signal) -> None:
+        self._watcher, self.topics, self.signal = watcher, topics, signal
+        self.stamp: int | None = None
+        """For a watch on an agent, the stamp that the waiter last saw."""
+
+    def __enter__(self) -> "Watch":
+        self._watcher.add(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._watcher.remove(self)
+
+    async def wait(self, timeout: float) -> bool:
+        self._watcher.start()
+        return await self.signal.wait(timeout)
+
+
+class Watcher:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._closed = threading.Event()
+        forks.per_process(self)
+
+    def start_afresh(self) -> None:
+        self._lock = threading.Lock()
+        self._watches: dict[str, set[Watch]] = {}
+        self._running = False
+
+    def add(self, watch: Watch) -> None:
+        with self._lock:
+            for topic in watch.topics:
+                self._watches.setdefault(topic, set()).add(watch)
+
+    def remove(self, watch: Watch) -> None:
+        with self._lock:
+            for topic in watch.topics:
+                watches = self._watches.get(topic, set())
+                watches.discard(watch)
+                if not watches:
+                    self._watches.pop(topic, None)
+
+    def wake(self, topics: Collection[str]) -> None:
+        if self._watches:
+            for _, watch in self._watching(None if EVERYONE in topics else topics):
+                watch.signal.set()
+
+    def _watching(self, topics: Iterable[str] | None) -> list[tuple[str, Watch]]:
+        with self._lock:
+            chosen = self._watches if topics is None else topics
+            return [(topic, watch) for topic in chosen for watch in self._watches.get(topic, ())]
+
+    def start(self) -> None:
+        with self._lock:
+            if self._running:
+                return
+            self._running = True
+        threading.Thread(target=self._run, name="settlement-watcher", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self.wake([EVERYONE])
+
+    def _run(self) -> None:
+        self._needed_at = time.monotonic()
+        while True:
+            try:
+                with closing(self._backend.feed()) as feed:
+                    self._follow(feed)
+                return
+            except SettlementError as error:
+                log.debug("the watcher lost the database and will try again: %s", error)
+                if self._closed.wait(0.25) or self._retire():
+                    return
+
+    def _follow(self, feed: Feed) -> None:
+        self.wake([topic for topic, _ in self._watching(None) if not topic.startswith("agt_")])
+        version, check_at = None, 0.0
+        while not self._closed.is_set():
+            if time.monotonic() >= check_at:
+                if self._retire():
+                    return
+                if (latest := feed.version()) != version:
+                    self._compare_stamps()
+                version, check_at = latest, time.monotonic() + feed.check_every
+            self.wake(feed.listen(max(check_at - time.monotonic(), 0)))
+
+    def _retire(self) -> bool:
+        with self._lock:
+            if self._watches:
+                self._needed_at = time.monotonic()
+            self._running = time.monotonic() < self._needed_at + LINGER
+            return not self._running
+
+    def _compare_stamps(self) -> None:
+        watches = [pair for pair in self._watching(None) if pair[0].startswith("agt_")]
+        if watches:
+            ids = json_list({topic for topic, _ in watches})
+            rows = drive(self._backend.read(lambda s: s.fetch(queries.STAMPS, ids=ids), 1))
+            stamps = {agent: stamp or 0 for agent, stamp in rows}
+            for agent, watch in watches:
+                if watch.stamp != stamps[agent]:
+                    watch.signal.set()

@@ -1,0 +1,1 @@
+"""The operations, one module per concern, and the handles through which users call them."""

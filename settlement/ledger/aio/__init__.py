@@ -1,0 +1,1 @@
+"""The asyncio handles. `make generate` derives the blocking ones from these."""

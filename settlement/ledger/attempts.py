@@ -1,0 +1,131 @@
+"""Attempts: a producer's fenced hold on an invocation, with an ending for every way out."""
+
+from projections.views import Invocation, Receipt
+from settlement.domain import commands as c
+from settlement.domain.errors import AlreadyEnded, AlreadyRunning, NestedTransaction
+from settlement.domain.values import Error, error_of
+from settlement.domain.vocabulary import Outcome, Status
+from settlement.ledger import arguments, ending, expiry
+from settlement.ledger.core import Core
+from settlement.ledger.leases import Lease
+from settlement.ledger.reading import Sight
+from settlement.ledger.unit import Unit
+from settlement.store import vault
+from settlement.store.borrowed import is_mid_transaction
+
+_MAX_ERROR = 1024 * 1024
+
+
+class Hold:
+    """One attempt, from before its start until after its end."""
+
+    invocation: Invocation
+
+    def __init__(self, core: Core, reference: arguments.Reference) -> None:
+        self.id = arguments.id_of(reference)
+        self.lease: Lease = core.keeper.new("att")
+        self.published = False
+        self._core = core
+        self._lent: object = None
+
+    async def begin(self) -> None:
+        if await self._core.enclosing_block(None):
+            raise NestedTransaction("start the attempt first, and ledger.transaction() inside it")
+        try:
+            await self._core.runtime.finish(self.claim())
+        except AlreadyRunning:
+            # Its holder may be dead, with nobody waiting who would notice.
+            held = await self._core.read(lambda session: Sight(self._core, session).load([self.id]))
+            await expiry.attend(self._core, held)
+            await self._core.runtime.finish(self.claim())
+
+    async def claim(self, *, impatient: bool = False) -> None:
+        core, token = self._core, self.lease.token
+        core.vault.check_unlocked()
+
+        async def command(unit: Unit) -> Invocation:
+            await unit.load([self.id])
+            unit.apply(self.id, c.StartAttempt(token, core.keeper.seconds))
+            return (await Sight(core, unit.session).invocations([unit.tasks[self.id]]))[0]
+
+        self.invocation = await core.write(command, impatient=impatient)
+        if self.invocation.outcome:
+            raise AlreadyEnded(f"{self.id} is past its deadline; skip the work")
+        core.keeper.hold(self.lease, watch=True)
+
+    async def progress(self, core: Core, note: object, conn: object) -> None:
+        sealed = core.vault.seal(note)
+
+        async def command(unit: Unit) -> bool:
+            await unit.load([self.id])
+            if noted := unit.apply(self.id, c.NoteProgress(self.lease.token, sealed.body)):
+                unit.keep(self.id, vault.PROGRESS, sealed)
+            return bool(noted)
+
+        if not await core.write(command, conn) and not self.published:
+            self.lease.lose()
+
+    async def output(self, offset: int, chunk: bytes) -> int:
+        """Store what was printed from `offset` on, and return how much is stored in all."""
+
+        async def command(unit: Unit) -> int:
+            (task,) = await unit.load([self.id])
+            # An earlier try that seemed to fail may have stored the start of it.
+            sealed = self._core.vault.seal(chunk[task.output_size - offset :] or None)
+            if sealed.body and unit.apply(self.id, c.NoteOutput(self.lease.token, sealed.body)):
+                unit.keep(self.id, vault.output_slot(task.output_size), sealed)
+            return unit.tasks[self.id].output_size
+
+        return await self._core.write(command, impatient=True)
+
+    async def publish(
+        self, core: Core, value: object, outcome: str, error: ending.Cause | None, conn: object
+    ) -> Receipt:
+        result = ending.seal(core, value, outcome, error)
+
+        async def command(unit: Unit) -> tuple[Receipt, bool]:
+            await unit.load([self.id])
+            receipt = ending.record(unit, self.id, result, self.lease.token)
+            return receipt, not (unit.session.borrowed or unit.tasks[self.id].running)
+
+        # From here on, the end of the lease is this attempt's own doing.
+        on_lost, self.lease.on_lost = self.lease.on_lost, lambda: None
+        try:
+            receipt, final = await core.write(command, conn)
+        except BaseException:
+            self.lease.on_lost = on_lost
+            raise
+        self.published = receipt.status is not Status.TOO_LATE
+        self._lent = None if await core.enclosing_block(conn) else conn
+        if final:
+            core.keeper.drop(self.lease)
+            self.lease.lost = not self.published
+        return receipt
+
+    async def end(self, error: BaseException | None) -> None:
+        core, token = self._core, self.lease.token
+        if self.published and is_mid_transaction(self._lent):
+            # The result is in a transaction that is still open, and holds the very lock
+            # that any ending needs. Should it roll back, the lease will lapse.
+            core.keeper.drop(self.lease)
+            return
+
+        async def command(unit: Unit) -> None:
+            (task,) = await unit.load([self.id])
+            if task.attempt != token:
+                return
+            if error is None or isinstance(error, Exception):
+                cause = _NO_RESULT if error is None else _clipped(error_of(error))
+                ending.record(unit, self.id, ending.seal(core, None, "failed", cause), token)
+            # After `failed` this does nothing, unless another outcome had been announced.
+            reason = f"its producer stopped: {type(error).__name__ if error else 'no result'}"
+            unit.apply(self.id, c.Abandon(token, Outcome.INTERRUPTED, reason))
+
+        await core.release(self.lease, command, error)
+
+
+_NO_RESULT = Error("NoResult", "the attempt ended without publishing a result")
+
+
+def _clipped(error: Error) -> Error:
+    return Error(error.type, error.message[:_MAX_ERROR], error.traceback[-_MAX_ERROR:])

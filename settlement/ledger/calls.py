@@ -1,0 +1,58 @@
+"""The called agent's side of a call."""
+
+from projections import rows, views
+from projections.views import Call, Receipt
+from settlement.domain import commands as c
+from settlement.domain.errors import NotOwner
+from settlement.domain.states import InvocationState
+from settlement.ledger import arguments, ending
+from settlement.ledger.caller import Caller
+from settlement.ledger.reading import Sight
+from settlement.ledger.unit import Unit
+from settlement.store import queries, vault
+from settlement.store.session import Session
+
+
+def check_callee(caller: Caller, task: InvocationState) -> None:
+    if task.callee != caller.name:
+        raise NotOwner(f"{task.id} is not a call to agent {caller.name!r}; see its calls()")
+
+
+async def listed(source: Unit | Sight, caller: Caller) -> list[InvocationState]:
+    """The calls to this agent that are unanswered or reserved, oldest first."""
+    queue = rows.call_queue(caller.name)
+    found = await source.select(queries.QUEUE, queue=queue, limit=queries.EVERYTHING)
+    return sorted(found, key=lambda call: (call.opened_at, call.opened_position))
+
+
+async def calls(caller: Caller) -> list[Call]:
+    async def job(session: Session) -> list[Call]:
+        sight = Sight(caller.core, session)
+        found = [call for call in await listed(sight, caller) if call.running]
+        inputs = await sight.bodies(vault.INPUT, [call.id for call in found if call.input])
+        return [views.call(call, inputs.get(call.id)) for call in found]
+
+    return await caller.core.read(job)
+
+
+async def answer(
+    caller: Caller,
+    call: arguments.Reference,
+    value: object,
+    outcome: str,
+    error: ending.Cause | None,
+    conn: object,
+) -> Receipt:
+    id, result = arguments.id_of(call), ending.seal(caller.core, value, outcome, error)
+
+    async def command(unit: Unit) -> Receipt:
+        (task,) = await unit.load([id])
+        await caller.enter(unit)
+        check_callee(caller, task)
+        if task.running:
+            if caller.turn and caller.turn != task.served_by:
+                unit.apply(id, c.Serve(caller.turn))
+            unit.tell(caller.name, c.TakeCall(id, answered=True))
+        return ending.record(unit, id, result)
+
+    return await caller.core.write(command, conn)

@@ -1,0 +1,264 @@
+"""Runs reads and commands: on which connection, in whose transaction, and again if need be."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Generic
+
+from settlement.domain.errors import (
+    CorruptLedger,
+    LedgerClosed,
+    NestedTransaction,
+    NotInTransaction,
+    Refusal,
+    RetryTransaction,
+    SettlementError,
+)
+from settlement.domain.identity import agent_id
+from settlement.ledger.leases import Lease
+from settlement.ledger.shared import Shared
+from settlement.ledger.unit import Stale, Unit
+from settlement.store import queries
+from settlement.store.runtime import Blocking, Operation, Runtime, T, drive
+from settlement.store.session import PATIENCE, Database, Disconnected, Job, Session, Transaction
+from settlement.store.watcher import Watch
+
+Command = Callable[[Unit], Operation[T]]
+
+log = logging.getLogger("settlement")
+
+
+class Block:
+    """One `with ledger.transaction()` block."""
+
+    def __init__(self, shared: Shared, transaction: Transaction, owner: object) -> None:
+        self.shared, self.transaction, self.owner = shared, transaction, owner
+        self.outer = _blocks.get()
+        self.ended = False
+        self.topics: set[str] = set()
+        self.after_rollback: list[Command[object]] = []
+
+
+_blocks: ContextVar[tuple[Block, ...]] = ContextVar("settlement_blocks", default=())
+
+
+class Core:
+    def __init__(self, shared: Shared, database: Database, runtime: Runtime) -> None:
+        self.shared = shared
+        self.vault, self.clock, self.keeper = shared.vault, shared.clock, shared.keeper
+        self.database = database
+        self.runtime = runtime
+        self.last_paged: tuple[object, bytes, bool] | None = None
+        self._lent: dict[int, Block] = {}
+
+    def watch(self, *topics: str) -> Watch:
+        return Watch(self.shared.watcher, topics, self.runtime.signal())
+
+    async def read(self, job: Job[T], patience: float = PATIENCE) -> T:
+        """Within `ledger.transaction()`, a read sees that transaction's writes."""
+        for block in _blocks.get():
+            if self._is_own(block):
+                return await job(block.transaction.session)
+        return await self.persist(lambda: self.database.read(job, patience), patience)
+
+    async def write(
+        self,
+        command: Command[T],
+        conn: object = None,
+        *,
+        with_message: bool = False,
+        impatient: bool = False,
+    ) -> T:
+        """Run a command in the transaction of `conn`, or else commit it by itself."""
+        block = await self.enclosing_block(conn)
+        write = _Write(self.shared, command)
+        if block and block.transaction.is_open:
+            async with self.runtime.exclusive(block):
+                answer = await write.run(block.transaction.session)
+            block.topics |= write.topics
+            return answer
+        if block:
+            raise NotInTransaction("ledger.transaction() was ended by hand; let its block end it")
+        if conn is not None:
+            can_await = not isinstance(self.runtime, Blocking)
+            async with self.runtime.exclusive(conn):
+                if session := await self.shared.borrower.borrow(conn, can_await=can_await):
+                    return await write.run(session)
+        if with_message:
+            raise NotInTransaction(
+                "the settlement would commit apart from your message; pass the conn of "
+                "`with ledger.transaction()`, or begin a transaction on your own connection"
+            )
+        answer = await self.persist(
+            lambda: self.database.write(write.run, impatient=impatient),
+            1 if impatient else PATIENCE,
+            write.doubt,
+        )
+        self.shared.watcher.wake(write.topics)
+        return answer
+
+    async def release(
+        self, lease: Lease, ending: Command[None], error: BaseException | None
+    ) -> None:
+        """Record the end of a turn or attempt. If that fails, the lease is left to lapse."""
+        if not self.keeper.holds(lease):
+            return
+        lease.on_lost = lambda: None
+        try:
+            await self.runtime.finish(self.write(ending))
+        except SettlementError as failure:
+            if error is None:
+                raise
+            log.warning("could not record the end of %s: %s", lease.token, failure)
+        finally:
+            self.keeper.drop(lease)
+
+    async def persist(
+        self,
+        work: Callable[[], Operation[T]],
+        patience: float = PATIENCE,
+        on_drop: Callable[[], None] = lambda: None,
+    ) -> T:
+        """Outlast broken connections and lost races on the ledger's own connections."""
+        give_up, tries = time.monotonic() + patience, 0
+        while True:
+            if self.shared.closed:
+                raise LedgerClosed("the ledger is closed; open a new one")
+            try:
+                return await work()
+            except (Disconnected, RetryTransaction) as error:
+                if time.monotonic() > give_up:
+                    raise
+                log.debug("trying again after: %s", error)
+                on_drop()
+            # After a restart every pooled connection is dead, and each fails once.
+            tries += 1
+            await self.runtime.sleep(0.002 if tries < 20 else 0.25)
+
+    def _is_own(self, block: Block) -> bool:
+        mine = block.shared is self.shared and not block.ended
+        return mine and block.owner == self.runtime.current()
+
+    async def enclosing_block(self, conn: object) -> Block | None:
+        """The `ledger.transaction()` that a write belongs to, if any."""
+        if conn is not None:
+            return self._lent.get(id(conn))
+        for block in _blocks.get():
+            if self._is_own(block):
+                return block
+            # Started inside the block, but running apart from it: joining could roll back
+            # a write that was acknowledged, and the block may be waiting for this very call.
+            give_up = time.monotonic() + 5
+            while block.shared is self.shared and not block.ended:
+                if time.monotonic() > give_up:
+                    raise NestedTransaction(
+                        "this task or thread was started inside ledger.transaction(), which is "
+                        "still open; pass its conn, or make the call after the block"
+                    )
+                await self.runtime.sleep(0.005)
+        return None
+
+    async def begin(self) -> Block:
+        if await self.enclosing_block(None):
+            raise NestedTransaction("ledger.transaction() is already open here; use its conn")
+        transaction = await self.persist(self.database.begin)
+        block = Block(self.shared, transaction, self.runtime.current())
+        self._lent[id(transaction.connection)] = block
+        _blocks.set((*block.outer, block))
+        return block
+
+    async def end(self, block: Block, *, commit: bool) -> None:
+        del self._lent[id(block.transaction.connection)]
+        _blocks.set(tuple([outer for outer in block.outer if not outer.ended]))
+        try:
+            await block.transaction.end(commit=commit)
+        finally:
+            block.ended = True
+        if commit:
+            self.shared.watcher.wake(block.topics)
+            return
+        for command in block.after_rollback:
+            try:
+                await self.write(command)
+            except SettlementError as error:  # The block's own error matters more.
+                log.warning("a refused admission could not be audited: %s", error)
+
+
+class _Write(Generic[T]):
+    """Tries a command on a guess, then on a read, then under locks, until it is saved."""
+
+    def __init__(self, shared: Shared, command: Command[T]) -> None:
+        self._shared, self._command = shared, command
+        self._last: tuple[Unit, T] | None = None
+        self._in_doubt: list[tuple[Unit, T]] = []
+        self.topics: set[str] = set()
+
+    def doubt(self) -> None:
+        """The connection broke, so the last try may have committed after all."""
+        if self._last and self._last[0].changes.events:
+            self._in_doubt.append(self._last)
+        self._last = None
+
+    async def run(self, session: Session) -> T:
+        for unit, answer in self._in_doubt:
+            if await _was_saved(session, unit):
+                return answer
+        may_guess, locked = True, set[str]()
+        while True:
+            now = await self._shared.clock.now(session)
+            unit = Unit(session, now, self._shared.memory, may_guess=may_guess)
+            try:
+                answer = await self._command(unit)
+                await unit.finish()
+            except Stale:
+                pass
+            except (Refusal, CorruptLedger):
+                # The application's transaction may be reading an old snapshot; a lock tells.
+                unproven = session.borrowed and not locked.issuperset(map(agent_id, unit.agents))
+                if not (unit.guessed or unproven):
+                    raise
+            else:
+                self._last = unit, answer
+                if await unit.save():
+                    self.topics = unit.changes.topics
+                    return answer
+                self._last = None
+            if not unit.guessed:
+                locked.update(map(agent_id, unit.agents))
+                await session.lock(locked)
+            may_guess = False
+
+
+async def _was_saved(session: Session, unit: Unit) -> bool:
+    await session.lock([agent_id(name) for name in unit.agents])  # Outwait a commit in flight.
+    event = unit.changes.events[0]
+    version = event["version"]
+    stored = await session.fetch(
+        queries.STREAM, stream=event["stream"], after=version - 1, until=version, limit=1
+    )
+    return bool(stored) and stored[0][3] == event["state"]
+
+
+class SyncCore(Core):
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared, shared.backend, Blocking())
+        if not shared.opened:
+            try:
+                shared.open()
+            except BaseException:
+                shared.close()
+                raise
+
+    def run(self, operation: Operation[T]) -> T:
+        return drive(operation)
+
+    def call(self, work: Callable[["SyncCore"], T]) -> T:
+        """Run work that exists only in blocking form."""
+        return work(self)
+
+    def open(self) -> None:
+        """It was opened when it was made."""
+
+    def close(self) -> None:
+        self.shared.close()

@@ -1,0 +1,46 @@
+"""The core of an `AsyncLedger`."""
+
+import asyncio
+from collections.abc import Callable
+
+from settlement.domain.errors import LedgerClosed
+from settlement.ledger.core import Core, SyncCore
+from settlement.ledger.shared import Shared
+from settlement.store.runtime import Operation, T
+from settlement.store.runtime_asyncio import Asyncio
+from settlement.store.session import Database
+
+
+class AsyncCore(Core):
+    def __init__(self, shared: Shared, database: Database | None = None) -> None:
+        super().__init__(shared, database or shared.backend.for_asyncio(), Asyncio())
+        self._opening = asyncio.Lock()
+
+    async def run(self, operation: Operation[T]) -> T:
+        if not self.shared.opened:
+            try:
+                await self.open()
+            except BaseException:
+                operation.close()
+                raise
+        return await operation
+
+    async def call(self, work: Callable[[SyncCore], T]) -> T:
+        """Run work that exists only in blocking form, in a thread."""
+        await self.open()
+        return await asyncio.to_thread(work, SyncCore(self.shared))
+
+    async def open(self) -> None:
+        async with self._opening:
+            if self.shared.closed:
+                raise LedgerClosed("the ledger is closed; open a new one")
+            if not self.shared.opened:
+                await asyncio.to_thread(self.shared.open)
+
+    async def close(self) -> None:
+        if not self.shared.closed:
+            self.shared.closed = True
+            try:
+                await self.database.close()
+            finally:
+                await asyncio.to_thread(self.shared.close)

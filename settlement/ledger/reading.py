@@ -1,0 +1,200 @@
+"""Reads invocations and their bodies. Nothing here consumes or changes anything."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from projections import pages, rows, views
+from projections.views import AgentStatus, Invocation, Output, Result
+from projections.waits import Budget, batch
+from settlement.domain.errors import CorruptLedger, NoResult, ResultErased, UnknownInvocation
+from settlement.domain.identity import family
+from settlement.domain.ownership import check_owner
+from settlement.domain.states import AgentState, InvocationState
+from settlement.domain.values import utf8
+from settlement.domain.vocabulary import State
+from settlement.ledger import arguments
+from settlement.ledger.caller import Caller
+from settlement.ledger.core import Core
+from settlement.ledger.unit import fetch_tasks, unknown
+from settlement.store import queries, vault
+from settlement.store.session import Rows, Session, json_list
+
+
+class Sight:
+    """Invocations as they were read, with any values that came along."""
+
+    def __init__(self, core: Core, session: Session) -> None:
+        self.core, self.session = core, session
+        self.stamp = 0
+        self._values: dict[str, bytes] = {}
+
+    async def select(self, query: str, **params: object) -> list[InvocationState]:
+        return self._parse(await self.session.fetch(query, **params))
+
+    async def load(self, ids: Sequence[str], *, values: bool = False) -> list[InvocationState]:
+        found = await fetch_tasks(self.session, ids, values=values) if ids else ()
+        tasks = {task.id: task for task in self._parse(found)}
+        try:
+            return [tasks[id] for id in ids]
+        except KeyError as missing:
+            raise unknown(missing.args[0]) from None
+
+    def _parse(self, found: Rows) -> list[InvocationState]:
+        tasks = []
+        for _, _, snapshot, value in found:
+            task = rows.invocation_from(snapshot)
+            tasks.append(task)
+            if value is not None:
+                self._values[task.id] = value
+        if found and (stamp := found[0][0]):
+            self.stamp = stamp
+            self._remember(found[0][1], [t for t in tasks if t.agent == tasks[0].agent])
+        return tasks
+
+    def _remember(self, snapshot: str, tasks: list[InvocationState]) -> None:
+        """What was just read is likely to be admitted next."""
+        memory = self.core.shared.memory
+        seen = memory.recall(tasks[0].id)
+        agent = seen.agent if seen and seen.stamp == self.stamp else rows.agent_from(snapshot)
+        memory.remember(self.stamp, agent, tasks, after=self.stamp)
+
+    async def bodies(self, slot: str, ids: Sequence[str]) -> dict[str, Any]:
+        """The values in one slot of each of these invocations."""
+        stored = {id: self._values[id] for id in ids if id in self._values and slot == vault.VALUE}
+        if missing := [id for id in ids if id not in stored]:
+            found = await self.session.fetch(queries.BODIES, ids=json_list(missing), slot=slot)
+            for id, data in found:
+                if data is None:
+                    raise CorruptLedger(f"the {slot} of {id} is missing; run audit.verify()")
+                stored[id] = data
+        return {id: self.core.vault.open(data) for id, data in stored.items()}
+
+    async def invocations(self, tasks: Sequence[InvocationState]) -> list[Invocation]:
+        whole = [task for task in tasks if not task.erased]
+        inputs = await self.bodies(vault.INPUT, [task.id for task in whole if task.input])
+        notes = await self.bodies(vault.PROGRESS, [task.id for task in whole if task.progress])
+        return [views.invocation(task, inputs.get(task.id), notes.get(task.id)) for task in tasks]
+
+    async def results(self, tasks: Sequence[InvocationState]) -> list[Result]:
+        values = await self.bodies(vault.VALUE, [task.id for task in tasks if task.value])
+        errors = notes = {}
+        if eventful := [task for task in tasks if task.error or task.reason]:
+            errors = await self.bodies(vault.ERROR, [task.id for task in eventful if task.error])
+            cut_short = [task.id for task in eventful if task.reason and task.progress]
+            notes = await self.bodies(vault.PROGRESS, cut_short)
+        return [views.result(t, values.get(t.id), errors.get(t.id), notes.get(t.id)) for t in tasks]
+
+    async def within(self, queued: Sequence[InvocationState], budget: Budget) -> list[Result]:
+        """The oldest of `queued` that fit the budget; or a preview, if the first does not."""
+        results = await self.results(batch(queued, budget))
+        if results and budget.max_bytes is not None and results[0].size > budget.max_bytes:
+            return [pages.preview(results[0], budget.max_bytes)]
+        return results
+
+
+def check_result_id(reference: arguments.Reference, task: InvocationState) -> None:
+    """A result or settlement id must be that of the ending which stands."""
+    named = reference.id if isinstance(reference, Result) else reference
+    if isinstance(named, str) and named[4:] not in (task.id[4:], (task.result_id or "")[4:]):
+        standing = f"its result is {task.result_id}" if task.outcome else "it has not ended"
+        raise UnknownInvocation(f"{task.id} has no result {named}; {standing}")
+
+
+async def get(core: Core, reference: arguments.Reference) -> Invocation:
+    async def job(session: Session) -> Invocation:
+        sight = Sight(core, session)
+        return (await sight.invocations(await sight.load([arguments.id_of(reference)])))[0]
+
+    return await core.read(job)
+
+
+async def tasks(caller: Caller, state: str | None) -> list[Invocation]:
+    wanted = None if state is None else arguments.choice(State, state, "state")
+    query = queries.EVER_OPENED if wanted in (None, State.SETTLED) else queries.UNSETTLED
+
+    async def job(session: Session) -> list[Invocation]:
+        sight = Sight(caller.core, session)
+        found = await sight.select(query, agent=caller.id, family=f"inv_{family(caller.id)}")
+        found.sort(key=lambda task: task.opened_position)
+        return await sight.invocations([task for task in found if wanted in (None, task.state)])
+
+    return await caller.core.read(job)
+
+
+async def agent_state(session: Session, caller: Caller) -> AgentState:
+    found = await session.fetch(queries.AGENT, agent=caller.id)
+    return rows.agent_from(found[0][1]) if found and found[0][0] else AgentState(caller.name)
+
+
+async def status(caller: Caller) -> AgentStatus:
+    async def job(session: Session) -> AgentStatus:
+        return views.status(
+            await agent_state(session, caller), await caller.core.clock.now(session)
+        )
+
+    return await caller.core.read(job)
+
+
+async def _readable(sight: Sight, caller: Caller, ref: arguments.Reference) -> InvocationState:
+    (task,) = await sight.load([arguments.id_of(ref)], values=True)
+    check_owner(caller.name, task)
+    check_result_id(ref, task)
+    if task.erased:
+        raise ResultErased(f"the body of {task.result_id} was pruned or erased; its trail remains")
+    return task
+
+
+async def result(caller: Caller, reference: arguments.Reference) -> Result:
+    async def job(session: Session) -> Result:
+        sight = Sight(caller.core, session)
+        task = await _readable(sight, caller, reference)
+        if task.running:
+            raise NoResult(f"{task.id} has no result yet; wait for it")
+        return (await sight.results([task]))[0]
+
+    return await caller.core.read(job)
+
+
+async def output(
+    caller: Caller, reference: arguments.Reference, offset: int, max_bytes: int
+) -> Output:
+    offset = arguments.count(offset, "offset", least=0)
+    max_bytes = arguments.count(max_bytes, "max_bytes")
+    core = caller.core
+
+    async def job(session: Session) -> Output:
+        sight = Sight(core, session)
+        task = await _readable(sight, caller, reference)
+        if task.running or (task.output_size and not task.value):
+            return await _printed(sight, task, offset, max_bytes)
+        # A result never changes, so the one being paged through is decoded only once.
+        paged = core.last_paged
+        if paged is None or paged[0] != (task.id, task.persisted_at):
+            whole = pages.readable((await sight.results([task]))[0])
+            text = isinstance(whole, str)
+            paged = (
+                (task.id, task.persisted_at),
+                utf8(whole) if isinstance(whole, str) else whole,
+                text,
+            )
+        page = pages.page(paged[1], offset, max_bytes, text=paged[2])
+        core.last_paged = paged if page.more else None
+        return page
+
+    return await core.read(job)
+
+
+async def _printed(sight: Sight, task: InvocationState, offset: int, max_bytes: int) -> Output:
+    """A page of what a command has printed so far."""
+    start = min(offset, task.output_size)
+    end = min(start + max(max_bytes, 4), task.output_size)
+    first, before = vault.output_slot(start), vault.output_slot(end)
+    chunks = await sight.session.fetch(
+        queries.OUTPUT_CHUNKS, id=task.id, first=first, before=before
+    )
+    base = int(chunks[0][0].removeprefix(vault.OUTPUT)) if chunks else start
+    data = b"".join([sight.core.vault.open(chunk) for _, chunk in chunks])[
+        start - base : end - base
+    ]
+    shown, length = pages.text_if_possible(data)
+    return Output(shown, start, start + length, task.output_size, task.running)

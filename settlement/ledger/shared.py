@@ -1,0 +1,91 @@
+"""What one open ledger has only one of, whichever handles and threads use it."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from settlement.domain.errors import MissingExtra, NotALedger, UnsupportedFormat
+from settlement.ledger import arguments
+from settlement.ledger.leases import Keeper
+from settlement.ledger.memory import Memory
+from settlement.store import queries, schema
+from settlement.store.borrowed import Borrower
+from settlement.store.clock import Clock
+from settlement.store.location import Location, locate
+from settlement.store.runtime import drive
+from settlement.store.session import Backend, Session
+from settlement.store.sqlite import SQLite
+from settlement.store.vault import Vault
+from settlement.store.watcher import Watcher
+
+if TYPE_CHECKING:
+    from eventsourcing.persistence import Cipher
+
+
+def _backend(location: Location) -> Backend:
+    if not location.is_postgres:
+        return SQLite(location.address)
+    try:
+        from settlement.store.postgres import Postgres
+    except ImportError as error:
+        raise MissingExtra(
+            f"PostgreSQL needs psycopg and its pool ({error}); "
+            "install settlement with its `postgres` extra"
+        ) from None
+    return Postgres(location.address, location.schema)
+
+
+class Shared:
+    def __init__(
+        self,
+        url: str | os.PathLike[str],
+        *,
+        lease: arguments.Duration,
+        schema: str | None,
+        create: bool,
+        cipher: Cipher | None,
+    ) -> None:
+        seconds = arguments.seconds(lease, "lease", positive=True)
+        self.location = locate(url, schema)
+        self.backend = _backend(self.location)
+        self.clock = Clock(remote=self.location.is_postgres)
+        self.vault = Vault(cipher)
+        self.memory = Memory()
+        self.borrower = Borrower(self.backend)
+        self.watcher = Watcher(self.backend)
+        self.keeper = Keeper(self.backend, self.watcher, self.clock, seconds)
+        self.opened = self.closed = False
+        self._create = create
+
+    def open(self) -> None:
+        """Reach the database, and create or migrate the ledger if that is allowed."""
+        where = repr(self.location)
+        self.backend.prepare(create=self._create)
+        meta = drive(self.backend.read(schema.read_meta))
+        found = schema.stored_format(meta, where)
+        if found < len(schema.MIGRATIONS):
+            if self._create:
+                dialect = self.backend.dialect
+                meta = drive(self.backend.write(lambda s: schema.migrate(s, dialect, where)))
+            elif found:
+                raise UnsupportedFormat(f"{where} has format {found}; run `settlement migrate`")
+            else:
+                raise NotALedger(f"{where} holds no ledger; check it, or run `settlement migrate`")
+        if self.vault.cipher and "secret" not in meta:
+            meta = drive(self.backend.write(self._adopt_cipher))
+        self.vault.unlock(meta.get("secret"))
+        self.backend.ledger_id = meta["ledger"]
+        drive(self.backend.read(self.clock.now))
+        self.opened = True
+
+    async def _adopt_cipher(self, session: Session) -> dict[str, str]:
+        if not await session.fetch(queries.ANY_BODY):
+            await session.fetch(queries.ADD_META, name="secret", value=self.vault.new_secret())
+        return await schema.read_meta(session)
+
+    def close(self) -> None:
+        self.closed = True
+        self.keeper.close()
+        self.watcher.close()
+        drive(self.backend.close())

@@ -1,0 +1,1 @@
+"""The blocking handles, generated from the asyncio ones."""

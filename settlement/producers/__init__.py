@@ -1,0 +1,1 @@
+"""Producers that come with the library: commands and workers."""

@@ -18,6 +18,7 @@ class Open(NamedTuple):
     parent: str | None = None
     turn: str | None = None
     work_item: str | None = None
+    trace: str | None = None
 
 
 class Publish(NamedTuple):

@@ -33,7 +33,10 @@ class Event(BaseModel):
 
 
 class Opened(Event):
-    """An agent asked for work. `position` orders it among that agent's requests."""
+    """An agent asked for work. `position` orders it among that agent's requests.
+
+    `trace` is the W3C traceparent of the code that asked.
+    """
 
     agent: str
     generation: int
@@ -50,6 +53,7 @@ class Opened(Event):
     work_item: str | None = None
     deadline: float | None = None
     max_attempts: int = 1
+    trace: str | None = None
 
 
 class ResultProduced(Event):

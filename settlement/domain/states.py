@@ -34,6 +34,7 @@ class InvocationState(NamedTuple):
     work_item: str | None = None
     opened_at: float = 0.0
     opened_position: int = 0
+    trace: str | None = None
 
     # Its relatives. Only a task's first run knows the current one.
     first_run: str | None = None

@@ -9,7 +9,7 @@ from typing import Any
 from projections.views import moment
 from settlement.domain import events as e, identity, invocation
 from settlement.domain.states import InvocationState
-from settlement.domain.vocabulary import Body
+from settlement.domain.vocabulary import Body, State
 
 _TIMES = ("deadline", "until", "retry_at")
 
@@ -22,12 +22,14 @@ class TrailEntry:
     at: datetime
     agent: str
     version: int
-    invocation_id: str | None
-    """None for an event of the agent itself, such as the start of a turn."""
-    key: str | None
-    result_id: str | None
-    settlement_id: str | None
     facts: Mapping[str, Any]
+    invocation_id: str | None = None
+    """None for an event of the agent itself, such as the start of a turn."""
+    key: str | None = None
+    state: State | None = None
+    """The invocation's state after this event."""
+    result_id: str | None = None
+    settlement_id: str | None = None
 
     def __getattr__(self, name: str) -> Any:
         if name == "facts" or name not in self.facts:
@@ -61,6 +63,7 @@ def invocation_entries(invocation_id: str, events: Iterable[e.Event]) -> list[Tr
                 version=task.version,
                 invocation_id=task.id,
                 key=task.key,
+                state=task.state,
                 result_id=result_id,
                 settlement_id=result_id and identity.settlement_id(result_id),
                 facts=_facts(event),
@@ -70,8 +73,7 @@ def invocation_entries(invocation_id: str, events: Iterable[e.Event]) -> list[Tr
 
 
 def agent_entry(version: int, event: e.AgentEvent) -> TrailEntry:
-    at = moment(event.at)
-    return TrailEntry(event.TOPIC, at, event.agent, version, None, None, None, None, _facts(event))
+    return TrailEntry(event.TOPIC, moment(event.at), event.agent, version, _facts(event))
 
 
 def timeline(streams: Iterable[Sequence[TrailEntry]]) -> list[TrailEntry]:

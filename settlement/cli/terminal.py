@@ -1,0 +1,105 @@
+"""Everything that commands print goes through here, so that stored text stays text."""
+
+import dataclasses
+import json
+import math
+import re
+import sys
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+import typer
+
+# Control codes, surrogates, and the marks that break a line or reverse its direction.
+_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_WIDEST = 44
+"""A longer cell is printed whole, but does not push the other rows' columns aside."""
+
+_COLOURS = {
+    "green": "Settled settled delivered succeeded",
+    "yellow": "DuplicateSuppressed EvidenceKept queued admitted",
+    "red": "AttemptAbandoned ResultLost failed lost timed_out rejected interrupted",
+}
+_COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in words.split()}
+
+
+def inert(text: object) -> str:
+    """The text with all that a terminal would act on spelled out as escapes."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def say(text: object = "", *, colour: str | None = None, err: bool = False) -> None:
+    typer.secho(inert(text), fg=colour, err=err)
+
+
+def heading(text: str) -> None:
+    typer.secho(f"\n{inert(text)}", bold=True)
+
+
+def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
+    """One line a row, never wrapped or cut, so that ids can be copied and `grep` works."""
+    from rich.cells import cell_len
+
+    lines = [["-" if cell is None else inert(cell) for cell in row] for row in rows]
+    lines = [list(header), *lines] if header else lines
+    widths = [min(max(map(cell_len, column)), _WIDEST) for column in zip(*lines, strict=True)]
+
+    def padded(cell: str, width: int) -> str:
+        colour = _COLOUR_OF.get(cell)
+        return (typer.style(cell, fg=colour) if colour else cell) + " " * (width - cell_len(cell))
+
+    text = ["  ".join(map(padded, line, widths)).rstrip() for line in lines]
+    if header:
+        text[0] = typer.style(text[0], dim=True)
+    typer.echo("\n".join(text))
+
+
+def plain(value: object) -> object:
+    """What strict JSON can hold of a returned value."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else json.dumps(value)
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return {"base64": b64encode(value).decode()}
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, Iterable):
+        return [plain(item) for item in value]
+    return plain(fields(value))
+
+
+def fields(record: object) -> dict[str, object]:
+    assert dataclasses.is_dataclass(record)
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
+def print_json(value: object) -> None:
+    typer.echo(json.dumps(plain(value)))
+
+
+def report(value: object, as_json: bool, text: str) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        say(text)
+
+
+@contextmanager
+def progress(label: str, unit: str = "events") -> Iterator[Callable[[int], object] | None]:
+    """A bar on standard error, if a person is watching."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = (label, BarColumn(), f"{{task.completed:,}} {unit}", TimeElapsedColumn())
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done: bar.update(task, completed=done)

@@ -1,0 +1,69 @@
+"""A trail in words, for the terminal and for the page."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from projections.stories import Story, duration
+from projections.trail import TrailEntry
+from settlement.cli import terminal
+
+# Shown in a column of their own, or of use to the reducers alone. `--json` has them all.
+_OMITTED = {"agent", "key", "position", "activity", "silence", "generation", "trace", "route"}
+_USUAL = {"run": 1, "max_attempts": 1}
+_DEEPEST = 12
+
+
+def clock_time(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M:%S.%f}"[:-3]
+
+
+def facts(entry: TrailEntry) -> str:
+    return " ".join(
+        f"{name}={_fact(fact)}"
+        for name, fact in entry.facts.items()
+        if fact and name not in _OMITTED and fact != _USUAL.get(name)
+    )
+
+
+def _fact(fact: object) -> str:
+    if isinstance(fact, Mapping):
+        return f"{fact['size']}B"
+    if isinstance(fact, tuple):
+        return ",".join(fact) if len(fact) <= 2 else f"{len(fact)} tasks"
+    return fact.isoformat(timespec="seconds") if isinstance(fact, datetime) else str(fact)
+
+
+def fate(story: Story) -> str:
+    parts = [
+        story.outcome,
+        story.route,
+        story.disposition,
+        story.message_id and f"message {story.message_id}",
+        story.attempts and f"attempts {story.attempts}",
+        story.duplicates and f"duplicates {story.duplicates}",
+    ]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def times(story: Story) -> str:
+    return ", ".join(
+        f"{state} {duration(spent)}" for state, spent in story.time_in.items() if spent
+    )
+
+
+def branch(story: Story) -> str:
+    indent = "   " * min(story.depth - 1, _DEEPEST) + "└─ " if story.depth else ""
+    return indent + story.key + (f" → {story.target}" if story.target else "")
+
+
+def show(trail: Sequence[TrailEntry], stories: Sequence[Story]) -> None:
+    terminal.table(
+        [(clock_time(x.at), x.agent, x.key, x.event, facts(x)) for x in trail],
+        header=("TIME (UTC)", "AGENT", "KEY", "EVENT", "FACTS"),
+    )
+    if stories:
+        terminal.say()
+        terminal.table(
+            [(x.id, branch(x), x.state, fate(x) or None, times(x)) for x in stories],
+            header=("INVOCATION", "KEY → TARGET", "STATE", "FATE", "TIME SPENT"),
+        )

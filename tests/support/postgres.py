@@ -1,17 +1,21 @@
-"""A throwaway PostgreSQL server, started from the installed binaries."""
+"""Throwaway PostgreSQL servers and poolers, started from the installed binaries."""
 
 import os
 import pwd
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
 import psycopg
+
+from tests.support.helpers import eventually
 
 
 def find_binaries():
@@ -45,43 +49,141 @@ def server_directory():
     return directory
 
 
-class Server:
-    """A cluster on loopback, with PostgreSQL's default durability."""
+def answers(url):
+    try:
+        psycopg.connect(url, connect_timeout=5).close()
+    except psycopg.OperationalError:
+        return False
+    return True
 
-    def __init__(self, **settings):
-        self.binaries = find_binaries()
+
+def _is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+class Daemon:
+    """A server on loopback that is a child of this process, in a directory of its own."""
+
+    process = None
+
+    def __init__(self):
         self.directory = server_directory()
-        self.data = self.directory / "data"
         self.port = free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
-        self.settings = {"max_connections": 300, **settings}
 
-    def run(self, program, *arguments, check=True):
+    def launch(self, command):
+        path = self.directory / "log"
+        with path.open("a") as log:
+            self.process = subprocess.Popen(
+                command, cwd=self.directory, stdout=log, stderr=log, **unprivileged()
+            )
+        eventually(lambda: self.process.poll() is not None or answers(self.url), timeout=120)
+        assert self.process.poll() is None, f"{command[0]} did not start: {path.read_text()}"
+
+    def __enter__(self):
+        try:
+            self.create()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        if self.process:
+            self.process.send_signal(signal.SIGQUIT)
+            self.process.wait()
+        shutil.rmtree(self.directory, ignore_errors=True)
+
+
+class Server(Daemon):
+    """A cluster with PostgreSQL's default durability; with `primary`, a standby of that one."""
+
+    def __init__(self, primary=None, **settings):
+        super().__init__()
+        self.binaries = find_binaries()
+        self.data = self.directory / "data"
+        self.primary = primary
+        self.settings = {
+            "port": self.port,
+            "listen_addresses": "127.0.0.1",
+            "unix_socket_directories": self.directory,
+            "max_connections": 300,
+            "dynamic_shared_memory_type": "mmap",  # Or a killed server leaves files in /dev/shm.
+            **settings,
+        }
+
+    def run(self, program, *arguments):
         command = [self.binaries / program, *map(str, arguments)]
         done = subprocess.run(
             command, cwd=self.directory, capture_output=True, text=True, **unprivileged()
         )
-        if check and done.returncode:
+        if done.returncode:
             raise RuntimeError(f"{program} failed: {done.stdout}{done.stderr}")
+        return done.stdout
+
+    def create(self):
+        if self.primary:
+            self.run("pg_basebackup", "-d", self.primary.url, "-RN", "-c", "fast", "-D", self.data)
+        else:
+            self.run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N", "-D", self.data)
 
     def start(self):
+        options = [f"--{name}={value}" for name, value in self.settings.items()]
+        self.launch([self.binaries / "postgres", "-D", self.data, *options])
+
+    def kill(self):
+        """SIGKILL every process of the server."""
+        postmaster = psutil.Process(self.process.pid)
+        postmaster.suspend()  # It must start no backend that the list misses.
+        processes = [*postmaster.children(), postmaster]
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self.process.wait()
+        eventually(lambda: all(map(_is_gone, processes)))
+
+    def promote(self):
+        self.run("pg_ctl", "promote", "-w", "-t", 120, "-D", self.data)
+
+
+class PgBouncer(Daemon):
+    """A pooler in transaction mode, otherwise as it comes, in front of a server."""
+
+    def __init__(self, program, server_url, **settings):
+        super().__init__()
+        self.program, self.upstream, self.settings = program, urlsplit(server_url), settings
+
+    def create(self):
+        server = self.upstream
+        password = f" password={server.password}" if server.password else ""
         settings = {
-            "port": self.port,
-            "listen_addresses": "127.0.0.1",
-            "unix_socket_directories": self.directory,
+            "listen_addr": "127.0.0.1",
+            "listen_port": self.port,
+            "unix_socket_dir": "",
+            "auth_type": "any",
+            "pool_mode": "transaction",
             **self.settings,
         }
-        options = " ".join(f"-c {name}={value}" for name, value in settings.items())
-        self.run("pg_ctl", "start", "-w", "-D", self.data, "-l", "log", "-o", options)
+        lines = [
+            "[databases]",
+            f"* = host={server.hostname} port={server.port} user={server.username}{password}",
+            "[pgbouncer]",
+            *(f"{name} = {value}" for name, value in settings.items()),
+        ]
+        (self.directory / "pgbouncer.ini").write_text("\n".join(lines))
 
-    def __enter__(self):
-        self.run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N", "-D", self.data)
-        self.start()
-        return self
+    def start(self):
+        self.launch([self.program, "pgbouncer.ini"])
 
-    def __exit__(self, *_):
-        self.run("pg_ctl", "stop", "-m", "immediate", "-D", self.data, check=False)
-        shutil.rmtree(self.directory, ignore_errors=True)
+
+def through(port, url):
+    """The URL of the same database by way of a proxy or pooler on loopback."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=f"{parts.netloc.rpartition('@')[0]}@127.0.0.1:{port}").geturl()
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Runs many processes on one ledger, harms them at random, and checks what was delivered."""

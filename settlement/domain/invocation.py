@@ -1,5 +1,12 @@
-"""The invocation's reducer: `decide` turns a command into events, `evolve` applies one."""
+"""The invocation's reducer: `decide` turns a command into events, `evolve` applies one.
 
+    pending -> produced -> queued -> admitted -> settled
+               it ended    readable  in a message
+
+Nothing here does I/O or reads a clock. A refusal raises, and changes nothing.
+"""
+
+from functools import reduce
 from typing import Any, assert_never
 
 from settlement.domain import commands as c, events as e
@@ -15,8 +22,9 @@ from settlement.domain.errors import (
     NotReserved,
     NotSettled,
 )
+from settlement.domain.identity import settlement_id
 from settlement.domain.states import AgentState, InvocationState
-from settlement.domain.vocabulary import Disposition, Outcome, State
+from settlement.domain.vocabulary import Disposition, Outcome, Settlement, State
 
 PENDING, PRODUCED, QUEUED, ADMITTED, SETTLED = State
 _RUNNING = (PENDING, PRODUCED)
@@ -56,57 +64,57 @@ def decide(
     state: InvocationState, agent: AgentState, command: c.InvocationCommand, now: float
 ) -> list[e.Event]:
     """The events that `command` causes, given the invocation and the agent that owns it."""
+    if state.deadline is not None and state.deadline <= now and state.running:
+        # A passed deadline has ended the work, whether or not anyone has looked yet.
+        timed_out = _end(state, agent, Outcome.TIMED_OUT, "the deadline passed", now)
+        if isinstance(command, c.Publish | c.Announce | c.Stop):
+            return timed_out + decide(reduce(evolve, timed_out, state), agent, command, now)
+        if isinstance(command, c.Expire | c.StartAttempt | c.Abandon):
+            return timed_out
+
     match command:
+        # The usual way: asked for, answered, delivered.
         case c.Open():
             return _open(state, agent, command, now)
         case c.Publish():
             return _publish(state, agent, command, now)
         case c.Admit():
             return _accept(state, command, now) if command.request else _admit(state, command, now)
+
+        # Other ways for the work to end.
+        case c.Announce(outcome) if state.outcome:
+            return _second_ending(state, "announce", c.Publish(outcome), now)
         case c.Announce(outcome):
-            if (overdue := _overdue(state, agent, now)) or state.outcome:
-                return _second_ending(state, overdue, "announce", c.Publish(outcome), now)
             return [e.ResultProduced(at=now, outcome=outcome)]
+        case c.Stop(outcome) if state.outcome:
+            return _second_ending(state, "cancel", c.Publish(outcome), now)
         case c.Stop(outcome, reason):
-            if (overdue := _overdue(state, agent, now)) or state.outcome:
-                return _second_ending(state, overdue, "cancel", c.Publish(outcome), now)
             return _end(state, agent, outcome, reason, now)
         case c.Expire():
             if state.expires_at is None or now < state.expires_at:
                 return []
-            reason = f"no sign of life for {state.silence or 0:g} s"
-            return _overdue(state, agent, now) or _end(state, agent, Outcome.LOST, reason, now)
-        case c.StartAttempt(attempt, lease):
-            if state.outcome:
-                raise AlreadyEnded(f"{state.id} has ended as {state.outcome}; skip the work")
-            if state.attempt:
-                raise AlreadyRunning(f"{state.id} is held by attempt {state.attempt}; try later")
-            return _overdue(state, agent, now) or [
-                e.AttemptStarted(at=now, attempt=attempt, lease=lease)
-            ]
-        case c.Abandon(attempt, outcome, reason):
-            if attempt != state.attempt:
-                return []
-            if state.attempts < state.max_attempts and not state.outcome:
-                return [e.AttemptAbandoned(at=now, reason=reason)]
-            return _overdue(state, agent, now) or _end(state, agent, outcome, reason, now)
-        case c.NoteProgress(attempt, note):
-            _check_fence(state, attempt)
-            return [e.ProgressNoted(at=now, note=note)] if state.running else []
-        case c.NoteOutput(attempt, chunk):
-            _check_fence(state, attempt)
-            noted = e.OutputNoted(at=now, offset=state.output_size, chunk=chunk)
-            return [noted] if state.running else []
+            return _end(
+                state, agent, Outcome.LOST, f"no sign of life for {state.patience:g} s", now
+            )
+
+        # Other ways for the result to be settled.
         case c.Conclude():
             return _conclude(state, command, now)
         case c.Dispose(disposition):
-            # A work item's reserved result may be in the transcript; a turn can still ask.
-            in_doubt = state.state is ADMITTED and disposition is Disposition.WORK_ITEM_CLOSED
-            if state.running or in_doubt:
-                return [] if state.orphaned else [e.Orphaned(at=now, disposition=disposition)]
-            if state.state is SETTLED:
-                return [e.DuplicateSuppressed(at=now, command="dismiss")]
-            return [e.Settled(at=now, disposition=disposition)]
+            return _dispose(state, disposition, now)
+
+        # Producers.
+        case c.StartAttempt():
+            return _start_attempt(state, command, now)
+        case c.Abandon():
+            return _abandon(state, agent, command, now)
+        case c.NoteProgress(attempt, note):
+            return _note(state, attempt, e.ProgressNoted(at=now, note=note))
+        case c.NoteOutput(attempt, chunk):
+            noted = e.OutputNoted(at=now, offset=state.output_size, chunk=chunk)
+            return _note(state, attempt, noted)
+
+        # Book-keeping.
         case c.Repeat(name, message_id):
             return [e.DuplicateSuppressed(at=now, command=name, message_id=message_id)]
         case c.Serve(turn):
@@ -148,42 +156,30 @@ def _open(state: InvocationState, agent: AgentState, ask: c.Open, now: float) ->
     ]
 
 
+# Endings. The first one stands.
+
+
 def _publish(
     state: InvocationState, agent: AgentState, result: c.Publish, now: float
 ) -> list[e.Event]:
     outcome, value, error, attempt = result
     if attempt:
         _check_fence(state, attempt)
-    # A passed deadline has ended the work, whether or not anyone has looked yet.
-    overdue = _overdue(state, agent, now)
-    if state.running and not overdue and state.outcome in (None, outcome):
-        produced = [] if state.outcome else [e.ResultProduced(at=now, outcome=outcome)]
-        persisted = e.Persisted(at=now, value=value, error=error)
-        return [*produced, persisted, *_queue(state, agent, now)]
-    return _second_ending(state, overdue, "publish", result, now)
+    if not state.running or state.outcome not in (None, outcome):
+        return _second_ending(state, "publish", result, now)
+    produced = [] if state.outcome else [e.ResultProduced(at=now, outcome=outcome)]
+    return [*produced, e.Persisted(at=now, value=value, error=error), *_queue(state, agent, now)]
 
 
 def _second_ending(
-    state: InvocationState, overdue: list[e.Event], command: str, result: c.Publish, now: float
+    state: InvocationState, command: str, result: c.Publish, now: float
 ) -> list[e.Event]:
-    """The first ending stands. The same one again is a repeat; another is evidence."""
+    """The same ending again is a repeat; another is evidence. Only a publish has a value."""
     outcome, value, error, _ = result
     same = outcome is state.outcome and (value == state.value or command != "publish")
     if same or (outcome, value) == state.evidence:
-        return [*overdue, e.DuplicateSuppressed(at=now, command=command)]
-    return [*overdue, e.EvidenceKept(at=now, outcome=outcome, value=value, error=error)]
-
-
-def _check_fence(state: InvocationState, attempt: str) -> None:
-    """Once the work has ended there is nothing to protect: a late result is evidence."""
-    if state.running and attempt != state.attempt:
-        raise Fenced(f"attempt {attempt} no longer holds {state.id}; stop working on it")
-
-
-def _overdue(state: InvocationState, agent: AgentState, now: float) -> list[e.Event]:
-    if state.deadline is None or now < state.deadline or not state.running:
-        return []
-    return _end(state, agent, Outcome.TIMED_OUT, "the deadline passed", now)
+        return [e.DuplicateSuppressed(at=now, command=command)]
+    return [e.EvidenceKept(at=now, outcome=outcome, value=value, error=error)]
 
 
 def _end(
@@ -210,8 +206,39 @@ def _queue(state: InvocationState, agent: AgentState, now: float) -> list[e.Even
     return [route(at=now, position=agent.tally.ended + 1), *_settle_orphan(state, now)]
 
 
-def _settle_orphan(state: InvocationState, now: float) -> list[e.Event]:
-    return [e.Settled(at=now, disposition=state.orphaned)] if state.orphaned else []
+# Attempts. One at a time holds the work.
+
+
+def _start_attempt(state: InvocationState, start: c.StartAttempt, now: float) -> list[e.Event]:
+    if state.outcome:
+        raise AlreadyEnded(f"{state.id} has ended as {state.outcome}; skip the work")
+    if state.attempt:
+        raise AlreadyRunning(f"{state.id} is held by attempt {state.attempt}; try later")
+    return [e.AttemptStarted(at=now, attempt=start.attempt, lease=start.lease)]
+
+
+def _abandon(
+    state: InvocationState, agent: AgentState, abandon: c.Abandon, now: float
+) -> list[e.Event]:
+    if abandon.attempt != state.attempt:
+        return []
+    if state.attempts < state.max_attempts and not state.outcome:
+        return [e.AttemptAbandoned(at=now, reason=abandon.reason)]
+    return _end(state, agent, abandon.outcome, abandon.reason, now)
+
+
+def _note(state: InvocationState, attempt: str, noted: e.Event) -> list[e.Event]:
+    _check_fence(state, attempt)
+    return [noted] if state.running else []
+
+
+def _check_fence(state: InvocationState, attempt: str) -> None:
+    """Once the work has ended there is nothing to protect: a late result is evidence."""
+    if state.running and attempt != state.attempt:
+        raise Fenced(f"attempt {attempt} no longer holds {state.id}; stop working on it")
+
+
+# Delivery. A result enters one message, or gets one disposition.
 
 
 def _admit(state: InvocationState, admit: c.Admit, now: float) -> list[e.Event]:
@@ -224,13 +251,8 @@ def _admit(state: InvocationState, admit: c.Admit, now: float) -> list[e.Event]:
     return [admitted] if reserve else [admitted, _delivered(message_id, truncated, now)]
 
 
-def _delivered(message_id: str, truncated: bool, now: float) -> e.Settled:
-    return e.Settled(
-        at=now, disposition=Disposition.DELIVERED, message_id=message_id, truncated=truncated
-    )
-
-
 def _accept(state: InvocationState, admit: c.Admit, now: float) -> list[e.Event]:
+    """Admit a call's request into the transcript of the agent that is called."""
     if state.request_state is not QUEUED:
         raise AlreadySettled(f"call {state.id} is already in a message")
     if not state.running:
@@ -240,6 +262,7 @@ def _accept(state: InvocationState, admit: c.Admit, now: float) -> list[e.Event]
 
 
 def _conclude(state: InvocationState, command: c.Conclude, now: float) -> list[e.Event]:
+    """Confirm or release a reservation, of the result or of a call's request."""
     written, turn, request = command
     message_id = state.request_message_id if request else state.message_id
     if message_id is None or (state.request_state if request else state.state) is not ADMITTED:
@@ -251,6 +274,40 @@ def _conclude(state: InvocationState, command: c.Conclude, now: float) -> list[e
     if written:
         return [_delivered(message_id, state.truncated, now)]
     return [e.AdmissionReleased(at=now, message_id=message_id), *_settle_orphan(state, now)]
+
+
+def _dispose(state: InvocationState, disposition: Disposition, now: float) -> list[e.Event]:
+    if state.state is SETTLED:
+        return [e.DuplicateSuppressed(at=now, command="dismiss")]
+    # A reserved result may be in the transcript already. While its conversation lasts, only
+    # the transcript can say, so no disposition may claim that it was never delivered.
+    reserved = state.state is ADMITTED
+    if reserved and disposition is Disposition.DISMISSED:
+        assert state.result_id
+        standing = Settlement(
+            settlement_id(state.result_id), state.result_id, state.message_id, None
+        )
+        raise AlreadySettled(
+            f"{state.result_id} is reserved for message {state.message_id!r}; "
+            "confirm or reconcile that message first",
+            [standing],
+        )
+    if state.running or (reserved and disposition is Disposition.WORK_ITEM_CLOSED):
+        return [] if state.orphaned else [e.Orphaned(at=now, disposition=disposition)]
+    return [e.Settled(at=now, disposition=disposition)]
+
+
+def _delivered(message_id: str, truncated: bool, now: float) -> e.Settled:
+    return e.Settled(
+        at=now, disposition=Disposition.DELIVERED, message_id=message_id, truncated=truncated
+    )
+
+
+def _settle_orphan(state: InvocationState, now: float) -> list[e.Event]:
+    return [e.Settled(at=now, disposition=state.orphaned)] if state.orphaned else []
+
+
+# Applying events, live and in replay alike.
 
 
 def evolve(state: InvocationState, event: e.Event) -> InvocationState:

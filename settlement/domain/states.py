@@ -15,6 +15,9 @@ from settlement.domain.vocabulary import (
     State,
 )
 
+BODY_PATIENCE = 24 * 3600.0
+"""Seconds that an announced result's body is waited for, if the work itself had no limit."""
+
 
 class InvocationState(NamedTuple):
     """One request for work and the fate of its result. Version 0 means not yet opened."""
@@ -104,13 +107,18 @@ class InvocationState(NamedTuple):
         return self.target if self.kind == Kind.AGENT else None
 
     @property
+    def patience(self) -> float | None:
+        """How long the work may go without a sign of life."""
+        return BODY_PATIENCE if self.silence is None and self.outcome else self.silence
+
+    @property
     def expires_at(self) -> float | None:
         """When time alone ends the work. An attempt's lease is a sign of life."""
         if not self.running:
             return None
-        if self.attempt or self.silence is None:
+        if self.attempt or (patience := self.patience) is None:
             return self.deadline
-        silent_at = self.alive_at + self.silence
+        silent_at = self.alive_at + patience
         return silent_at if self.deadline is None else min(silent_at, self.deadline)
 
 
@@ -141,8 +149,11 @@ class TurnState(NamedTuple):
     work_item: str | None
     serving: tuple[str, ...]
     woken_for: Reason | None
+    """Why the agent was due, if the turn was started for that."""
     ends_park: int | None
+    """The number of the parked wait that had ended when the turn began."""
     activity: int
+    """The agent's activity when the turn began."""
     work_item_closed: bool = False
 
 
@@ -153,6 +164,7 @@ class ParkState(NamedTuple):
     turn: str
     mode: Mode
     unsettled: int
+    """How many of its tasks were running or queued when it began."""
     until: float | None
     work_item: str | None
     serving: tuple[str, ...]
@@ -173,7 +185,9 @@ class AgentState(NamedTuple):
     woken: bool = False
     failed: bool = False
     strikes: int = 0
+    """Turns in a row that failed, or were woken and achieved nothing."""
     ready_at: float = 0.0
+    """When the back-off after the last strike is over."""
     idle_since: float = 0.0
     calls_taken: int = 0
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
-from pydantic_core import to_json
+from pydantic import TypeAdapter, ValidationError
 
 from settlement.domain import agent as agents
 from settlement.domain.errors import CorruptLedger
@@ -13,9 +12,8 @@ from settlement.domain.vocabulary import Kind, State
 
 Row = dict[str, Any]
 
-_LAZY = ConfigDict(defer_build=True)
-_INVOCATION = TypeAdapter(InvocationState, config=_LAZY)
-_AGENT = TypeAdapter(AgentState, config=_LAZY)
+_INVOCATION = TypeAdapter(InvocationState)
+_AGENT = TypeAdapter(AgentState)
 
 
 def call_queue(agent: str) -> str:
@@ -49,7 +47,7 @@ def invocation_row(task: InvocationState) -> Row:
         "expires_at": task.expires_at,
         "queue": queue_of(task),
         "parent": task.parent,
-        "snapshot": to_json(task).decode(),
+        "snapshot": _INVOCATION.serializer.to_json(task).decode(),
     }
 
 
@@ -58,7 +56,7 @@ def agent_row(agent: AgentState) -> Row:
         "id": agent_id(agent.name),
         "name": agent.name,
         "due_at": agents.due_at(agent),
-        "snapshot": to_json(agent).decode(),
+        "snapshot": _AGENT.serializer.to_json(agent).decode(),
     }
 
 

@@ -4,27 +4,21 @@ import logging
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Generic
+from typing import Any
 
 from settlement.domain.errors import (
-    CorruptLedger,
     LedgerClosed,
     NestedTransaction,
     NotInTransaction,
-    Refusal,
     RetryTransaction,
     SettlementError,
 )
-from settlement.domain.identity import agent_id
 from settlement.ledger.leases import Lease
 from settlement.ledger.shared import Shared
-from settlement.ledger.unit import Stale, Unit
-from settlement.store import queries
+from settlement.ledger.write import Command as Command, Write
 from settlement.store.runtime import Blocking, Operation, Runtime, T, drive
-from settlement.store.session import PATIENCE, Database, Disconnected, Job, Session, Transaction
+from settlement.store.session import PATIENCE, Database, Disconnected, Job, Transaction
 from settlement.store.watcher import Watch
-
-Command = Callable[[Unit], Operation[T]]
 
 log = logging.getLogger("settlement")
 
@@ -36,7 +30,7 @@ class Block:
         self.shared, self.transaction, self.owner = shared, transaction, owner
         self.outer = _blocks.get()
         self.ended = False
-        self.topics: set[str] = set()
+        self.writes: list[Write[Any]] = []
         self.after_rollback: list[Command[object]] = []
 
 
@@ -72,11 +66,11 @@ class Core:
     ) -> T:
         """Run a command in the transaction of `conn`, or else commit it by itself."""
         block = await self.enclosing_block(conn)
-        write = _Write(self.shared, command)
+        write = Write(self.shared, command)
         if block and block.transaction.is_open:
             async with self.runtime.exclusive(block):
                 answer = await write.run(block.transaction.session)
-            block.topics |= write.topics
+            block.writes.append(write)
             return answer
         if block:
             raise NotInTransaction("ledger.transaction() was ended by hand; let its block end it")
@@ -84,7 +78,9 @@ class Core:
             can_await = not isinstance(self.runtime, Blocking)
             async with self.runtime.exclusive(conn):
                 if session := await self.shared.borrower.borrow(conn, can_await=can_await):
-                    return await write.run(session)
+                    answer = await write.run(session)
+                    write.announce()  # Early, but nobody will say when this commits.
+                    return answer
         if with_message:
             raise NotInTransaction(
                 "the settlement would commit apart from your message; pass the conn of "
@@ -95,7 +91,7 @@ class Core:
             1 if impatient else PATIENCE,
             write.doubt,
         )
-        self.shared.watcher.wake(write.topics)
+        write.announce()
         return answer
 
     async def release(
@@ -176,68 +172,14 @@ class Core:
         finally:
             block.ended = True
         if commit:
-            self.shared.watcher.wake(block.topics)
+            for write in block.writes:
+                write.announce()
             return
         for command in block.after_rollback:
             try:
                 await self.write(command)
             except SettlementError as error:  # The block's own error matters more.
                 log.warning("a refused admission could not be audited: %s", error)
-
-
-class _Write(Generic[T]):
-    """Tries a command on a guess, then on a read, then under locks, until it is saved."""
-
-    def __init__(self, shared: Shared, command: Command[T]) -> None:
-        self._shared, self._command = shared, command
-        self._last: tuple[Unit, T] | None = None
-        self._in_doubt: list[tuple[Unit, T]] = []
-        self.topics: set[str] = set()
-
-    def doubt(self) -> None:
-        """The connection broke, so the last try may have committed after all."""
-        if self._last and self._last[0].changes.events:
-            self._in_doubt.append(self._last)
-        self._last = None
-
-    async def run(self, session: Session) -> T:
-        for unit, answer in self._in_doubt:
-            if await _was_saved(session, unit):
-                return answer
-        may_guess, locked = True, set[str]()
-        while True:
-            now = await self._shared.clock.now(session)
-            unit = Unit(session, now, self._shared.memory, may_guess=may_guess)
-            try:
-                answer = await self._command(unit)
-                await unit.finish()
-            except Stale:
-                pass
-            except (Refusal, CorruptLedger):
-                # The application's transaction may be reading an old snapshot; a lock tells.
-                unproven = session.borrowed and not locked.issuperset(map(agent_id, unit.agents))
-                if not (unit.guessed or unproven):
-                    raise
-            else:
-                self._last = unit, answer
-                if await unit.save():
-                    self.topics = unit.changes.topics
-                    return answer
-                self._last = None
-            if not unit.guessed:
-                locked.update(map(agent_id, unit.agents))
-                await session.lock(locked)
-            may_guess = False
-
-
-async def _was_saved(session: Session, unit: Unit) -> bool:
-    await session.lock([agent_id(name) for name in unit.agents])  # Outwait a commit in flight.
-    event = unit.changes.events[0]
-    version = event["version"]
-    stored = await session.fetch(
-        queries.STREAM, stream=event["stream"], after=version - 1, until=version, limit=1
-    )
-    return bool(stored) and stored[0][3] == event["state"]
 
 
 class SyncCore(Core):

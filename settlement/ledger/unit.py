@@ -12,6 +12,7 @@ from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.vocabulary import Kind, Outcome, State
 from settlement.ledger.leases import LeaseRow, holder_of, lease_row, read_leases
 from settlement.ledger.memory import Memory
+from settlement.ledger.telemetry import Tracing
 from settlement.store import log, queries, vault
 from settlement.store.session import Changes, Rows, Session, json_list
 from settlement.store.watcher import DUE
@@ -41,7 +42,15 @@ async def fetch_tasks(session: Session, ids: Sequence[str], *, values: bool = Fa
 class Unit:
     """One try at one command. It gathers changes in memory, and saves all of them or none."""
 
-    def __init__(self, session: Session, now: float, memory: Memory, *, may_guess: bool) -> None:
+    def __init__(
+        self,
+        session: Session,
+        now: float,
+        memory: Memory,
+        tracing: Tracing | None,
+        *,
+        may_guess: bool,
+    ) -> None:
         self.session = session
         self.now = now
         self.agents: dict[str, AgentState] = {}
@@ -49,6 +58,7 @@ class Unit:
         self.changes = Changes()
         self.guessed = False
         self._memory = memory
+        self._tracing = tracing
         self._may_guess = may_guess
         self._stamps: dict[str, int] = {}
         self._was_due: dict[str, float | None] = {}
@@ -141,6 +151,8 @@ class Unit:
     ) -> list[e.Event]:
         """Run a command on a loaded invocation. One that is not yet opened needs its `owner`."""
         task = before = self.tasks[invocation_id]
+        if self._tracing and not task.version and isinstance(command, c.Open):
+            command = command._replace(trace=self._tracing.begin_open(invocation_id))
         events = invocation.decide(task, self.agents[owner or task.agent], command, self.now)
         if not events:
             return events

@@ -24,6 +24,7 @@ from settlement.store.session import (
 from settlement.store.watcher import EVERYONE
 
 BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+NOTIFY = "SELECT pg_notify(:channel, :topics)::text"
 _MAX_PAYLOAD = 7999  # NOTIFY's limit.
 
 _FRAGMENTS = {
@@ -32,6 +33,8 @@ _FRAGMENTS = {
     # prepared statement would keep that plan as it grew.
     "wanted": """json_array_elements_text(CAST(:ids AS text)::json) w (value) CROSS JOIN LATERAL
         (SELECT * FROM settlement_invocations WHERE id = w.value LIMIT 1) i""",
+    "streams": """json_array_elements_text(CAST(:ids AS text)::json) w (value) CROSS JOIN LATERAL
+        (SELECT * FROM settlement_events WHERE stream = w.value OFFSET 0) e""",
     "skip_locked": "FOR UPDATE SKIP LOCKED",
 }
 
@@ -91,10 +94,9 @@ _MAX_DATA = 256 * 1024 * 1024  # A parameter may have 1 GB at most.
 
 
 @cache
-def _statement(guard: str, writes: tuple[str, ...], notify: bool) -> str:
+def _statement(guard: str, writes: tuple[str, ...]) -> str:
     parts = [f"go AS ({_GUARDS[guard]})", *(f"{name} AS ({_WRITES[name]})" for name in writes)]
-    answer = "pg_notify(:channel, :topics)::text" if notify else "1"
-    return f"WITH {', '.join(parts)} SELECT {answer} FROM go"
+    return f"WITH {', '.join(parts)} SELECT 1 FROM go"
 
 
 def quoted(name: str) -> str:
@@ -152,10 +154,16 @@ class PostgresSession(Session):
     ) -> None:
         super().__init__(driver, render)
         self.borrowed = borrowed
-        self.impatient = self._begun = False
         self._schema, self._channel = schema, channel
-        self._locked: set[str] = set()
-        self._may_restart = not borrowed
+        self.news: set[str] | None = None
+        """If set, topics gather here for whoever commits, instead of being sent with the write."""
+        self.reset()
+
+    def reset(self) -> None:
+        """Be ready for another job."""
+        self.impatient = self._begun = False
+        self._locked: frozenset[str] = frozenset()
+        self._may_restart = not self.borrowed
 
     def translate(self, error: Exception) -> SettlementError:
         return translate(error)
@@ -192,7 +200,7 @@ class PostgresSession(Session):
             if self._locked:  # More locks, out of order, could deadlock: let go of these first.
                 await self.fetch("COMMIT")
                 self._begun = False
-            self._locked = set(agents)
+            self._locked = frozenset(agents)
         await self.begin()
         return {id: stamp for id, stamp in await self.fetch(_LOCK, ids=json_list(agents))}  # noqa: C416
 
@@ -217,19 +225,26 @@ class PostgresSession(Session):
             for wipe in changes.wipes:
                 await self.fetch(queries.WIPE_BODIES, **wipe)
             while len(parcels) > 1:
-                await self.fetch(_statement(guard, ("bodies",), notify=False), **parcels.pop())
+                await self.fetch(_statement(guard, ("bodies",)), **parcels.pop())
         writes = [table for table, rows in tables.items() if rows]
         for table in writes:
             params[table] = json_list(tables[table])
         if parcels:
             writes.append("bodies")
             params |= parcels[0]
-        if changes.topics:
-            topics = " ".join(changes.topics)
-            params["topics"] = topics if len(topics) <= _MAX_PAYLOAD else EVERYONE
-            params["channel"] = self._channel
-        statement = _statement(guard, tuple(writes), bool(changes.topics))
-        return bool(await self.fetch(statement, **params))
+        if not await self.fetch(_statement(guard, tuple(writes)), **params):
+            return False
+        if self.news is not None:
+            self.news |= changes.topics
+        elif changes.topics:
+            await self.fetch(NOTIFY, **self.notice(changes.topics))
+        return True
+
+    def notice(self, topics: Collection[str]) -> dict[str, str]:
+        """The parameters of `NOTIFY`."""
+        payload = " ".join(topics)
+        fits = len(payload) <= _MAX_PAYLOAD
+        return {"channel": self._channel, "topics": payload if fits else EVERYONE}
 
     async def _still_holds(self, changes: Changes) -> bool:
         expected = {agent["id"]: agent["expected"] for agent in changes.agents}

@@ -152,7 +152,7 @@ class SQLite:
         return SQLiteFeed(Slot(self.path))
 
     def session(self, driver: Driver) -> Session:
-        return SQLiteSession(driver, borrowed=True)
+        return SQLiteSession(driver, borrowed=True, has_lock=False)
 
     async def is_reached_by(self, session: Session) -> bool:
         # Unlike a SELECT, this starts no read transaction, which would then go stale.

@@ -15,12 +15,13 @@ from settlement.domain.errors import (
     Unavailable,
 )
 from settlement.store import queries
-from settlement.store.session import Changes, Driver, Rows, Session, json_list, renderer
+from settlement.store.session import Changes, Driver, Rows, Session, renderer
 
 _render = renderer(
     {
         "ids": "json_each(:ids) w",
         "wanted": "json_each(:ids) w CROSS JOIN settlement_invocations i ON i.id = w.value",
+        "streams": "json_each(:ids) w CROSS JOIN settlement_events e ON e.stream = w.value",
         "skip_locked": "",
     },
     qualify=str,
@@ -43,7 +44,7 @@ _NEW_LEASE = _insert("leases", "id, subject, seconds, until", "INSERT OR IGNORE"
 _OLD_LEASE = "DELETE FROM settlement_leases WHERE id = :id"
 _SIGNAL = _insert("signals", "topics")
 _STAMP = "SELECT stamp FROM settlement_agents WHERE id = :id"
-_ANY_OF = "SELECT 1 FROM {wanted} LIMIT 1"
+_EXISTS = "SELECT 1 FROM settlement_invocations WHERE id = :id"
 _WRITE_LOCK = "UPDATE settlement_meta SET value = value WHERE 0"
 
 
@@ -78,9 +79,10 @@ class Sqlite3Driver:
 class SQLiteSession(Session):
     """SQLite has one writer at a time, so its one lock holds every agent."""
 
-    def __init__(self, driver: Driver, *, borrowed: bool = False) -> None:
+    def __init__(self, driver: Driver, *, borrowed: bool = False, has_lock: bool = True) -> None:
         super().__init__(driver, _render)
         self.borrowed = borrowed
+        self._has_lock = has_lock
 
     def translate(self, error: Exception) -> SettlementError:
         ours = translate(error)
@@ -99,8 +101,9 @@ class SQLiteSession(Session):
         """A write on the ledger's own connection has the lock already."""
 
     async def lock(self, agents: Collection[str]) -> None:
-        if self.borrowed:
+        if not self._has_lock:
             await self.fetch(_WRITE_LOCK)
+            self._has_lock = True
 
     async def save(self, changes: Changes) -> bool:
         # A transaction that has read cannot wait for the write lock, so ask for it first.
@@ -109,8 +112,9 @@ class SQLiteSession(Session):
             found = await self.fetch(_STAMP, id=agent["id"])
             if (found[0][0] if found else 0) != agent["expected"]:
                 return False
-        if changes.absent and await self.fetch(_ANY_OF, ids=json_list(changes.absent)):
-            return False
+        for id in changes.absent:
+            if await self.fetch(_EXISTS, id=id):
+                return False
         if not self.borrowed:
             await self._write(changes)
             return True

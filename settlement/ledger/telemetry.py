@@ -1,0 +1,87 @@
+"""Log lines and OpenTelemetry spans for what a command wrote. Neither holds any body."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from projections.rows import Row
+from settlement.domain.states import InvocationState
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
+log = logging.getLogger("settlement")
+
+_NOTABLE = {"DuplicateSuppressed", "EvidenceKept", "AttemptAbandoned", "AdmissionReleased"}
+_SPAN_NAMES = {"Persisted": "settlement.publish", "Settled": "settlement.settle"}
+_FACTS = ("agent", "key", "target", "result_id", "outcome", "route", "disposition", "message_id")
+
+
+def log_events(events: Iterable[Row]) -> None:
+    """Repeats, retries and endings that the ledger made at INFO; all else at DEBUG."""
+    if log.isEnabledFor(logging.INFO):
+        for event in events:
+            notable = event["topic"] in _NOTABLE or '"reason":' in event["state"]
+            level = logging.INFO if notable else logging.DEBUG
+            log.log(level, "%s #%d %s", event["stream"], event["version"], event["topic"])
+
+
+def tracing() -> Tracing | None:
+    """None unless the application has set a tracer provider."""
+    trace = sys.modules.get("opentelemetry.trace")
+    if trace is None or isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+        return None
+    return Tracing()
+
+
+class Tracing:
+    """The spans of one command. `Opened` stores its span's id, and the later ones link to it."""
+
+    def __init__(self) -> None:
+        from opentelemetry import context, trace
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        self._trace, self._w3c = trace, TraceContextTextMapPropagator()
+        self._tracer = trace.get_tracer("settlement")
+        # Taken now, since the command may be run by another thread.
+        self._context, self._started = context.get_current(), time.time_ns()
+        self._opens: dict[str, Span] = {}
+
+    def begin_open(self, invocation_id: str) -> str | None:
+        """The `traceparent` of the span. One that is never ended, after a retry, is never sent."""
+        span = self._opens[invocation_id] = self._tracer.start_span(
+            "settlement.open", self._context, start_time=self._started
+        )
+        carrier: dict[str, str] = {}
+        self._w3c.inject(carrier, self._trace.set_span_in_context(span))
+        return carrier.get("traceparent")
+
+    def report(self, events: Iterable[Row], tasks: Mapping[str, InvocationState]) -> None:
+        for event in events:
+            if event["topic"] == "Opened":
+                self._end(self._opens[event["stream"]], tasks[event["stream"]])
+            elif name := _SPAN_NAMES.get(event["topic"]):
+                self._end(self._linked(name, tasks[event["stream"]]), tasks[event["stream"]])
+
+    def _linked(self, name: str, task: InvocationState) -> Span:
+        """A child of the current span or, where there is none, of the opening one."""
+        opening = self._w3c.extract({"traceparent": task.trace or ""})
+        origin = self._trace.get_current_span(opening).get_span_context()
+        has_parent = self._trace.get_current_span(self._context).get_span_context().is_valid
+        return self._tracer.start_span(
+            name,
+            self._context if has_parent else opening,
+            links=[self._trace.Link(origin)] if origin.is_valid else [],
+            start_time=self._started,
+        )
+
+    def _end(self, span: Span, task: InvocationState) -> None:
+        span.set_attribute("settlement.invocation_id", task.id)
+        for name in _FACTS:
+            if (fact := getattr(task, name)) is not None:
+                span.set_attribute(f"settlement.{name}", str(fact))
+        span.end()

@@ -1,0 +1,79 @@
+"""Gets one command saved, however the races go."""
+
+from collections.abc import Callable
+from typing import Generic
+
+from settlement.domain.errors import CorruptLedger, Refusal
+from settlement.domain.identity import agent_id
+from settlement.ledger import telemetry
+from settlement.ledger.shared import Shared
+from settlement.ledger.unit import Stale, Unit
+from settlement.store import queries
+from settlement.store.runtime import Operation, T
+from settlement.store.session import Session
+
+Command = Callable[[Unit], Operation[T]]
+
+
+class Write(Generic[T]):
+    """Tries a command on a guess, then on a read, then under locks, until it is saved."""
+
+    def __init__(self, shared: Shared, command: Command[T]) -> None:
+        self._shared, self._command = shared, command
+        self._last: tuple[Unit, T] | None = None
+        self._in_doubt: list[tuple[Unit, T]] = []
+        self._tracing = telemetry.tracing()
+
+    def doubt(self) -> None:
+        """The connection broke, so the last try may have committed after all."""
+        if self._last and self._last[0].changes.events:
+            self._in_doubt.append(self._last)
+        self._last = None
+
+    def announce(self) -> None:
+        """Tell this process's waiters, the log and the tracer what was written."""
+        assert self._last
+        unit = self._last[0]
+        self._shared.watcher.wake(unit.changes.topics)
+        telemetry.log_events(unit.changes.events)
+        if self._tracing:
+            self._tracing.report(unit.changes.events, unit.tasks)
+
+    async def run(self, session: Session) -> T:
+        for unit, answer in self._in_doubt:
+            if await _was_saved(session, unit):
+                self._last = unit, answer
+                return answer
+        may_guess, locked = True, set[str]()
+        while True:
+            now = await self._shared.clock.now(session)
+            unit = Unit(session, now, self._shared.memory, self._tracing, may_guess=may_guess)
+            try:
+                answer = await self._command(unit)
+                await unit.finish()
+            except Stale:
+                pass
+            except (Refusal, CorruptLedger):
+                # The application's transaction may be reading an old snapshot; a lock tells.
+                unproven = session.borrowed and not locked.issuperset(map(agent_id, unit.agents))
+                if not (unit.guessed or unproven):
+                    raise
+            else:
+                self._last = unit, answer
+                if await unit.save():
+                    return answer
+                self._last = None
+            if not unit.guessed:
+                locked.update(map(agent_id, unit.agents))
+                await session.lock(locked)
+            may_guess = False
+
+
+async def _was_saved(session: Session, unit: Unit) -> bool:
+    await session.lock([agent_id(name) for name in unit.agents])  # Outwait a commit in flight.
+    event = unit.changes.events[0]
+    version = event["version"]
+    stored = await session.fetch(
+        queries.STREAM, stream=event["stream"], after=version - 1, until=version, limit=1
+    )
+    return bool(stored) and stored[0][3] == event["state"]

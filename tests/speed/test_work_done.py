@@ -1,0 +1,157 @@
+"""How much the hot paths ask of the database: counts and plans, not timings."""
+
+import asyncio
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from settlement import AsyncLedger, KeyConflict, Ledger, UnknownInvocation
+from settlement.store.postgres_session import numbered
+from settlement.store.session import Session
+from settlement.store.watcher import Watcher
+from tests.support.helpers import connect, eventually, is_postgres
+
+
+@pytest.fixture
+def statements(monkeypatch):
+    """Every statement that a ledger sends, with its parameters and the rows that came back."""
+    sent, fetch = [], Session.fetch
+
+    async def recording(session, query, **params):
+        rows = await fetch(session, query, **params)
+        if "clock_timestamp" not in query:
+            sent.append((session.render(query), params, len(rows)))
+        return rows
+
+    monkeypatch.setattr(Session, "fetch", recording)
+    return sent
+
+
+def handoff(ledger, chat, key):
+    task = chat.open(key, target="worker")
+    ledger.publish(task.id, "x" * 1024)
+    results = chat.wait([task.id]).results
+    with ledger.transaction() as conn:
+        chat.admit(results, message_id=key, conn=conn)
+    return task
+
+
+def test_a_handoff_on_postgresql_is_one_statement_a_step(postgres_url, statements):
+    with Ledger(postgres_url) as ledger:
+        handoff(ledger, ledger.agent("chat"), "first")
+        statements.clear()
+        handoff(ledger, ledger.agent("chat"), "second")
+    verbs = [sql.split()[0] for sql, _, _ in statements]
+    assert verbs == ["WITH", "WITH", "SELECT", "BEGIN", "WITH", "COMMIT"]
+
+
+def plan_of(conn, sql, params):
+    if isinstance(conn, psycopg.Connection):
+        text, names = numbered(sql)
+        rows = psycopg.RawCursor(conn).execute("EXPLAIN " + text, [params[n] for n in names])
+    else:
+        rows = conn.execute("EXPLAIN QUERY PLAN " + sql, params)
+    return "\n".join(row[-1] for row in rows)
+
+
+def test_the_hot_queries_use_their_indexes(url, statements):
+    with Ledger(url) as ledger:
+        chat = ledger.agent("chat")
+        with ledger.transaction() as conn:
+            for n in range(1000):
+                ledger.agent(f"idle-{n}").pause()
+            tasks = chat.open_many([str(n) for n in range(3000)])
+            ledger.publish_many({task.id: "x" for task in tasks})
+            chat.admit(chat.inbox(limit=3000), message_id="old", conn=conn)
+    with closing(connect(url)) as conn, Ledger(url) as ledger:
+        if is_postgres(url):
+            conn.autocommit = True
+            conn.execute("VACUUM ANALYZE")
+        statements.clear()
+        chat = ledger.agent("chat")
+        task = handoff(ledger, chat, "new")
+        parent = chat.call("call", to="other")
+        ledger.agent("other").open("child", parent=parent.id)
+        ledger.agent("other").calls()
+        chat.cancel(parent.id)
+        chat.wait(), chat.wait([task.id, parent.id]), chat.inbox(), ledger.due()
+        ledger.audit.trail(task.id), ledger.audit.trail(message_id="new")
+
+        hot = [(sql, params) for sql, params, _ in statements if "settlement_" in sql]
+        assert len(hot) > 15
+        for sql, params in hot:
+            plan = plan_of(conn, sql, params)
+            scans = re.findall(r"Seq Scan on (settlement_\w+)|SCAN (settlement_\w+|[ae]\b)", plan)
+            # It holds only the leases that are live, and an index would slow each renewal.
+            assert {a or b for a, b in scans} <= {"settlement_leases"}, f"{sql}\n{plan}"
+
+
+def test_another_process_is_woken_by_the_notification_alone(url, monkeypatch, statements):
+    checks = []
+    monkeypatch.setattr(Watcher, "_compare_stamps", lambda *_: checks.append(True))
+    with Ledger(url) as ledger, Ledger(url) as other, ThreadPoolExecutor(1) as thread:
+        task = ledger.agent("chat").open("k")
+        waiting = thread.submit(ledger.agent("chat").wait, timeout=120)
+        eventually(lambda: checks)
+        other.publish(task.id, "x")
+        assert waiting.result(30).done
+
+
+def test_a_publish_makes_only_its_own_agent_look_again(url, statements):
+    async def main():
+        async with AsyncLedger(url) as ledger:
+            agents = [ledger.agent(f"chat-{n}") for n in range(50)]
+            tasks = [await agent.open("k") for agent in agents]
+            statements.clear()
+            waits = [asyncio.create_task(agent.wait()) for agent in agents]
+            # The watcher's first comparison of stamps comes after the waits' first looks.
+            while not any(rows == 50 for _, _, rows in statements):
+                await asyncio.sleep(0.01)
+            await asyncio.to_thread(eventually, lambda: is_quiet(statements))
+            statements.clear()
+            await ledger.publish(tasks[7].id, "x")
+            await waits[7]
+            looked_at = {params.get("id") for sql, params, _ in statements if "i.snapshot" in sql}
+            for wait in waits:
+                wait.cancel()
+            return looked_at, tasks[7].id
+
+    looked_at, published = asyncio.run(main())
+    assert looked_at == {published}
+
+
+def is_quiet(statements):
+    return len({p.get("agent") for sql, p, _ in statements if "UNION" in sql}) == 50
+
+
+def test_waiting_for_all_reads_each_task_a_bounded_number_of_times(url, statements):
+    count = 600
+    with Ledger(url) as ledger, ThreadPoolExecutor(1) as thread:
+        chat = ledger.agent("chat")
+        tasks = chat.open_many([str(n) for n in range(count)])
+        statements.clear()
+        waiting = thread.submit(chat.wait, tasks, mode="all", timeout=150)
+        eventually(lambda: statements)
+        for task in tasks:
+            ledger.publish(task.id)
+        assert waiting.result().done
+    assert sum(rows for _, _, rows in statements) < 100 * count
+
+
+def test_concurrent_callers_each_get_their_own_answer_or_error(ledger, chat):
+    def work(n):
+        try:
+            if n % 3 == 1:
+                return ledger.publish("inv_" + "0" * 38)
+            return chat.open(f"k{n}" if n % 3 else "taken", input=n).input
+        except (KeyConflict, UnknownInvocation) as error:
+            return type(error)
+
+    chat.open("taken")
+    with ThreadPoolExecutor(16) as threads:
+        answers = list(threads.map(work, range(150)))
+    assert answers == [[KeyConflict, UnknownInvocation, n][n % 3] for n in range(150)]
+    assert len(chat.tasks()) == 51

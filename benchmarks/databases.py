@@ -6,8 +6,6 @@ from contextlib import contextmanager
 
 from tests.support.postgres import Server, new_database
 
-KINDS = ("sqlite", "postgres")
-
 
 @contextmanager
 def postgres_server():

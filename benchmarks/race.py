@@ -37,15 +37,12 @@ def throughput(kind, server, rounds, seconds):
     """Median handoffs a second, by workload and contender."""
     samples = defaultdict(lambda: defaultdict(list))
     with ExitStack() as stack:
-        remotes = {
-            name: stack.enter_context(
-                Remote(path, stack.enter_context(databases.empty(kind, server)))
-            )
-            for name, path in CONTENDERS.items()
-            if kind == "postgres" or name != "Absurd"
-        }
-        for remote in remotes.values():
-            remote.call("threads", 0.5, 1)
+        remotes = {}
+        for name, path in CONTENDERS.items():
+            if kind == "postgres" or name != "Absurd":
+                url = stack.enter_context(databases.empty(kind, server))
+                remotes[name] = stack.enter_context(Remote(path, url))
+                remotes[name].call("threads", 0.5, 1)
         order = random.Random(0)
         for _ in range(rounds):
             for workload, (method, lanes, names) in WORKLOADS.items():

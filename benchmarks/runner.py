@@ -12,6 +12,11 @@ from contextlib import ExitStack
 FAN_OUT = 100
 
 
+def _rounds(until):
+    """1, 2, 3 and so on: at least the first, and more until the time is up."""
+    return itertools.takewhile(lambda n: n == 1 or time.perf_counter() < until, itertools.count(1))
+
+
 class Runner:
     """Each workload returns handoffs a second, once it has checked the transcript."""
 
@@ -28,10 +33,9 @@ class Runner:
 
     def _in_threads(self, opener, lanes, seconds, batch):
         def loop(work, prefix, until):
-            for n in itertools.count():
-                if n and time.perf_counter() > until:
-                    return n * (batch or 1)
+            for n in _rounds(until):
                 work([f"{prefix}{n}.{i}" for i in range(batch)] if batch else f"{prefix}{n}")
+            return n * (batch or 1)
 
         def timed(prefix):
             with ExitStack() as stack, ThreadPoolExecutor(lanes) as threads:
@@ -53,10 +57,9 @@ class Runner:
 
     def tasks(self, seconds, lanes):
         async def loop(handoff, lane, prefix, until):
-            for n in itertools.count():
-                if n and time.perf_counter() > until:
-                    return n
+            for n in _rounds(until):
                 await handoff(lane, f"{prefix}{lane}:{n}")
+            return n
 
         async def timed(prefix):
             async with self.contender.tasks() as handoff:

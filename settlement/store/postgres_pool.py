@@ -160,7 +160,10 @@ class Connections:
         alone = len(self._users) == 1 and not self._spare and not self._closed
         staying = False
         try:
-            await line.spread_news(staying=(fit := alone and not line.is_open))
+            bulky = line.own.bulky or line.session.bulky
+            await line.spread_news(staying=(fit := alone and not bulky and not line.is_open))
+            if bulky:  # libpq never shrinks its buffers.
+                await resolved(line.connection.close())
             staying = fit
         finally:
             self._users.pop()

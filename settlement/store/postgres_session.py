@@ -13,6 +13,7 @@ from settlement.domain.errors import (
 )
 from settlement.store import queries
 from settlement.store.session import (
+    BULKY,
     IMPATIENCE,
     Changes,
     Disconnected,
@@ -232,6 +233,7 @@ class PostgresSession(Session):
         if parcels:
             writes.append("bodies")
             params |= parcels[0]
+            self.bulky |= sum(map(len, changes.bodies.values())) > BULKY
         if not await self.fetch(_statement(guard, tuple(writes)), **params):
             return False
         if self.news is not None:

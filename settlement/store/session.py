@@ -19,6 +19,9 @@ PATIENCE = 30.0
 IMPATIENCE = 0.2
 """Seconds that housekeeping waits for a row that some other transaction holds."""
 
+BULKY = 4 * 1024 * 1024
+"""Bytes of bodies beyond which the copies that drivers keep are worth freeing."""
+
 Rows = Sequence[Sequence[Any]]
 
 
@@ -69,15 +72,22 @@ class Session(ABC):
     borrowed = False
     """True inside a transaction that the application commits or rolls back."""
 
+    bulky = False
+    """True once a large body has passed, leaving buffers of its size with the connection."""
+
     def __init__(self, driver: Driver, render: Callable[[str], str]) -> None:
         self.driver = driver
         self.render = render
 
     async def fetch(self, query: str, **params: object) -> Rows:
         try:
-            return await self.driver.fetch(self.render(query), params)
+            rows = await self.driver.fetch(self.render(query), params)
         except Exception as error:
             raise self.translate(error) from error
+        for row in rows:
+            if type(row[-1]) is bytes and len(row[-1]) > BULKY:
+                self.bulky = True
+        return rows
 
     async def run_ddl(self, statements: Sequence[str]) -> None:
         """Change the schema, after `begin_ddl`."""

@@ -15,7 +15,7 @@ from settlement.domain.errors import (
     Unavailable,
 )
 from settlement.store import queries
-from settlement.store.session import Changes, Driver, Rows, Session, renderer
+from settlement.store.session import BULKY, Changes, Driver, Rows, Session, renderer
 
 _render = renderer(
     {
@@ -39,7 +39,12 @@ _INVOCATION = _insert(
     "REPLACE",
 )
 _EVENT = _insert("events", queries.EVENT_COLUMNS)
-_BODY = _insert("bodies", "invocation, slot, data", "REPLACE")
+_BODY = (
+    _insert("bodies", "invocation, slot, data", "INSERT OR IGNORE")
+    + " ON CONFLICT (invocation, slot) DO UPDATE SET data = excluded.data"
+)
+# A cached statement keeps a copy of its last parameters. These replace it, and are ignored.
+_NO_BODY: Row = {"invocation": None, "slot": None, "data": None}
 _NEW_LEASE = _insert("leases", "id, subject, seconds, until", "INSERT OR IGNORE")
 _OLD_LEASE = "DELETE FROM settlement_leases WHERE id = :id"
 _SIGNAL = _insert("signals", "topics")
@@ -131,10 +136,12 @@ class SQLiteSession(Session):
         return True
 
     async def _write(self, changes: Changes) -> None:
-        bodies = [
+        bodies: list[Row] = [
             {"invocation": invocation, "slot": slot, "data": data}
             for (invocation, slot), data in changes.bodies.items()
         ]
+        if bodies and len(bodies[-1]["data"]) > BULKY:
+            bodies.append(_NO_BODY)
         try:
             for sql, rows in (
                 (_AGENT, changes.agents),

@@ -44,7 +44,7 @@ def test_a_handoff_on_postgresql_is_one_statement_a_step(postgres_url, statement
         handoff(ledger, ledger.agent("chat"), "first")
         statements.clear()
         handoff(ledger, ledger.agent("chat"), "second")
-    verbs = [sql.split()[0] for sql, _, _ in statements]
+    verbs = [sql.split()[0] for sql, _, _ in statements]  # Notifications are not waited for.
     assert verbs == ["WITH", "WITH", "SELECT", "BEGIN", "WITH", "COMMIT"]
 
 
@@ -100,17 +100,23 @@ def test_another_process_is_woken_by_the_notification_alone(url, monkeypatch, st
         assert waiting.result(30).done
 
 
-def test_a_publish_makes_only_its_own_agent_look_again(url, statements):
+def test_a_publish_makes_only_its_own_agent_look_again(url, statements, monkeypatch):
+    blocked, start = [], Watcher.start
+
+    def start_once_all_wait(watcher):
+        blocked.append(True)
+        if len(blocked) >= 50:
+            start(watcher)
+
+    monkeypatch.setattr(Watcher, "start", start_once_all_wait)
+
     async def main():
         async with AsyncLedger(url) as ledger:
             agents = [ledger.agent(f"chat-{n}") for n in range(50)]
             tasks = [await agent.open("k") for agent in agents]
             statements.clear()
             waits = [asyncio.create_task(agent.wait()) for agent in agents]
-            # The watcher's first comparison of stamps comes after the waits' first looks.
-            while not any(rows == 50 for _, _, rows in statements):
-                await asyncio.sleep(0.01)
-            await asyncio.to_thread(eventually, lambda: is_quiet(statements))
+            await asyncio.to_thread(eventually, lambda: len(blocked) == 50)
             statements.clear()
             await ledger.publish(tasks[7].id, "x")
             await waits[7]
@@ -121,10 +127,6 @@ def test_a_publish_makes_only_its_own_agent_look_again(url, statements):
 
     looked_at, published = asyncio.run(main())
     assert looked_at == {published}
-
-
-def is_quiet(statements):
-    return len({p.get("agent") for sql, p, _ in statements if "UNION" in sql}) == 50
 
 
 def test_waiting_for_all_reads_each_task_a_bounded_number_of_times(url, statements):

@@ -1,0 +1,197 @@
+"""How cost grows with the ledger, the waits and the values. Each runs in a fresh process."""
+
+import asyncio
+import itertools
+import os
+import random
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, closing
+from statistics import median
+
+import psutil
+
+from benchmarks.contenders import BODY
+from benchmarks.contenders.ours import Settlement
+from settlement import AsyncLedger, Ledger
+from settlement.store.session import Session
+
+MIB = 1024 * 1024
+BATCH = 1000
+
+
+def timed(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def peak_memory():
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024
+
+
+def fill(url, invocations, agents):
+    """Settle that many invocations, and return a sample of their ids."""
+    sample = []
+    with Ledger(url) as ledger:
+        for batch in range(invocations // BATCH):
+            chat = ledger.agent(f"chat-{batch % agents}")
+            with ledger.transaction() as conn:
+                tasks = chat.open_many([f"old{batch}:{n}" for n in range(BATCH)])
+                receipts = ledger.publish_many({task.id: BODY[:100] for task in tasks})
+                chat.admit([r.result_id for r in receipts], message_id=f"old{batch}", conn=conn)
+            sample.append(tasks[0].id)
+    return sample
+
+
+def large_ledger(large_url, empty_url, invocations, agents):
+    """For each operation, median seconds on a large ledger and on an empty one, in turn."""
+    old, keys = fill(large_url, invocations, agents), itertools.count()
+    with ExitStack() as stack:
+        sides = []
+        for url, ids in ((large_url, old), (empty_url, None)):
+            ours = Settlement(url)
+            ledger = stack.enter_context(ours.ledger)
+            if ours.postgres:  # As autovacuum would have, had the ledger grown at a usual pace.
+                with closing(ours.connect()) as conn:
+                    if ids:
+                        conn.execute("VACUUM ANALYZE")
+                    conn.execute("CHECKPOINT")
+            sides.append(_operations(ours, ledger, ids, keys))
+        samples = {name: ([], []) for name in sides[0]}
+        for _ in range(9):
+            for name, pair in samples.items():
+                for side, times in zip(sides, pair, strict=True):
+                    times.append(timed(lambda work=side[name]: [work() for _ in range(300)]) / 300)
+    return {name: (median(large), median(empty)) for name, (large, empty) in samples.items()}
+
+
+def _operations(ours, ledger, ids, keys):
+    chat = ledger.agent("chat-0")
+    ours.handoff(chat, "first")
+    ids = ids or [chat.open("first").id]
+    ledger.publish(chat.open("unsettled").id, BODY)
+    return {
+        "handoff": lambda: ours.handoff(chat, f"new{next(keys)}"),
+        "wait": chat.wait,
+        "inbox": chat.inbox,
+        "trail": lambda: ledger.audit.trail(random.choice(ids)),
+    }
+
+
+def _count_statements():
+    counter, fetch = [], Session.fetch
+
+    def counting(session, query, **params):
+        counter.append(query)
+        return fetch(session, query, **params)
+
+    Session.fetch = counting
+    return counter
+
+
+def blocked_waits(url, count):
+    """With that many waits blocked: threads, memory, idle CPU, and what one publish costs."""
+
+    async def main():
+        async with AsyncLedger(url) as ledger:
+            agents = [ledger.agent(f"chat-{n}") for n in range(count)]
+            tasks = [await agent.open("k") for agent in agents]
+            statements = _count_statements()
+            waits = [asyncio.create_task(agent.wait(timeout=3600)) for agent in agents]
+            seen = None
+            while seen != (seen := len(statements)):
+                await asyncio.sleep(2)
+            cpu = time.process_time()
+            await asyncio.sleep(3)
+            idle = (time.process_time() - cpu) / 3
+            statements.clear()
+            await ledger.publish(tasks[0].id, BODY)
+            await waits[0]
+            await asyncio.sleep(1)
+            return {
+                "watchers": sum(t.name == "settlement-watcher" for t in threading.enumerate()),
+                "memory": peak_memory(),
+                "idle": idle,
+                "looks": sum("i.snapshot" in query for query in statements),
+            }
+
+    return asyncio.run(main())
+
+
+def idle_waiter(url):
+    """The share of a core that one blocked wait takes."""
+    with Ledger(url) as ledger:
+        chat = ledger.agent("idle")
+        chat.open("k")
+        chat.wait(timeout=0.5)
+        cpu = time.process_time()
+        seconds = timed(lambda: chat.wait(timeout=5))
+        return (time.process_time() - cpu) / seconds
+
+
+def wait_for_all(url, count):
+    """Seconds for each task, when a wait for all sees them end one by one in random order."""
+    with Ledger(url) as ledger:
+        chat = ledger.agent(f"all-{count}")
+        tasks = chat.open_many([str(n) for n in range(count)])
+        endings = random.Random(0).sample(tasks, count)
+        producer = threading.Thread(target=lambda: [ledger.publish(t.id, "x") for t in endings])
+        producer.start()
+        seconds = timed(lambda: chat.wait(tasks, mode="all", timeout=None))
+        producer.join()
+        return seconds / count
+
+
+def large_value(url, size):
+    """Seconds for a handoff, and the peak memory that it took beyond the value itself."""
+    with Ledger(url) as ledger:
+        chat = ledger.agent(f"value-{size}")
+
+        def handoff(key, value):
+            ledger.publish(chat.open(key).id, value)
+            results = chat.wait().results
+            assert results[0].value == value
+            with ledger.transaction() as conn:
+                chat.admit(results, message_id=key, conn=conn)
+
+        for n in range(10):
+            handoff(f"warm{n}", "x")
+        value = os.urandom(size // 2).hex()
+        before = psutil.Process().memory_info().rss
+        seconds = median(timed(lambda n=n: handoff(f"k{n}", value)) for n in range(3))
+        return seconds, peak_memory() - before
+
+
+FIRST_HANDOFF = """
+import sys, time
+start = time.perf_counter()
+from settlement import Ledger
+with Ledger(sys.argv[1]) as ledger:
+    chat = ledger.agent("chat")
+    ledger.publish(chat.open("k").id, "x" * 1024)
+    results = chat.wait().results
+    with ledger.transaction() as conn:
+        chat.admit(results, message_id="m", conn=conn)
+    print(time.perf_counter() - start)
+"""
+
+
+def start_up(url):
+    """Median seconds to import, create a ledger and make a first handoff."""
+    command = [sys.executable, "-c", FIRST_HANDOFF]
+    return median(float(subprocess.check_output([*command, f"{url}{n}"])) for n in range(7))
+
+
+def statements_per_handoff(url):
+    """The ledger's statements whose answers are waited for, in one handoff on PostgreSQL."""
+    ours = Settlement(url)
+    with ours.ledger, ours.lane(0) as handoff:
+        handoff("warm")
+        statements = _count_statements()
+        for n in range(100):
+            handoff(f"k{n}")
+        return len(statements) / 100

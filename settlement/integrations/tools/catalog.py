@@ -1,0 +1,175 @@
+"""What the model is told about each tool, and how its arguments are read."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+SHELL = "shell"
+
+
+class Mistake(Exception):
+    """The model's call cannot be carried out. The message tells it what to do instead."""
+
+
+@dataclass(frozen=True, slots=True)
+class Spec:
+    """A tool as a model sees it. `parameters` is a JSON schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """What the application allows. `TaskTools` documents the fields."""
+
+    subagents: Mapping[str, str]
+    agents: Mapping[str, str]
+    shell: Mapping[str, Any] | None
+    max_wait: float
+    empty_waits: int
+    max_bytes: int
+    deadline: float | None
+    max_attempts: int
+
+    @property
+    def targets(self) -> dict[str, str]:
+        shell = {} if self.shell is None else {SHELL: "Runs the input as a shell command."}
+        return {**self.subagents, **self.agents, **shell}
+
+
+def _ids(given: object) -> object:
+    """Models write lists, lists inside strings, and ids with commas or spaces between."""
+    pieces = [given] if isinstance(given, str) else given
+    if not isinstance(pieces, list) or not all(isinstance(piece, str) for piece in pieces):
+        return given
+    return list(dict.fromkeys(re.findall(r"""[^\s,;\[\]"'`]+""", " ".join(pieces))))
+
+
+def _one_id(given: object) -> object:
+    ids = _ids(given)
+    return ids[0] if isinstance(ids, list) and len(ids) == 1 else ids
+
+
+def _text(given: object) -> object:
+    return json.dumps(given, ensure_ascii=False) if isinstance(given, dict | list) else given
+
+
+def _word(given: object) -> object:
+    return given.strip().lower() if isinstance(given, str) else given
+
+
+Seconds = Annotated[float, Field(ge=0)]
+TaskId = Annotated[str, BeforeValidator(_one_id)]
+
+
+class Arguments(BaseModel):
+    # An ignored misspelling of `task_ids` would turn into a wait for every task.
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Start(Arguments):
+    target: str
+    input: Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+    wait_seconds: Seconds = 0
+
+
+class Wait(Arguments):
+    task_ids: Annotated[list[str], BeforeValidator(_ids)] = Field(
+        default=[], validation_alias=AliasChoices("task_ids", "task_id")
+    )
+    mode: Annotated[Literal["any", "all"], BeforeValidator(_word)] = "any"
+    timeout_seconds: Seconds | None = None
+
+
+class Read(Arguments):
+    task_id: TaskId
+    offset: Annotated[int, Field(ge=0)] = 0
+    again: bool = False
+
+
+class Survey(Arguments):
+    pass
+
+
+class Cancel(Arguments):
+    task_id: TaskId
+
+
+ARGUMENTS: dict[str, type[Arguments]] = {
+    "task_start": Start,
+    "task_wait": Wait,
+    "task_output": Read,
+    "task_list": Survey,
+    "task_cancel": Cancel,
+}
+
+
+def parse(name: str, given: str | Mapping[str, object] | None) -> Arguments:
+    """The arguments of one call, or a `Mistake` that says what is wrong with them."""
+    if name not in ARGUMENTS:
+        raise Mistake(f"There is no tool {name!r:.80}. The task tools are {', '.join(ARGUMENTS)}.")
+    try:
+        fields = json.loads(given.strip() or "{}") if isinstance(given, str) else given or {}
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, Mapping):
+        raise Mistake(f"The arguments of {name} must be one JSON object. Call it again.")
+    model = ARGUMENTS[name]
+    try:
+        return model.model_validate({k: v for k, v in fields.items() if v is not None})
+    except ValidationError as error:
+        faults = [f"{'.'.join(map(str, e['loc'])):.80}: {e['msg']}" for e in error.errors()[:5]]
+        takes = ", ".join(model.model_fields) or "no arguments"
+        raise Mistake(f"{'; '.join(faults)}. {name} takes {takes}. Call it again.") from None
+
+
+def _spec(name: str, description: str, **properties: dict[str, Any]) -> Spec:
+    required = [key for key, field in ARGUMENTS[name].model_fields.items() if field.is_required()]
+    schema = {"type": "object", "properties": properties, "required": required}
+    return Spec(name, description, schema | {"additionalProperties": False})
+
+
+def _field(type: str, description: str, **more: object) -> dict[str, Any]:
+    return {"type": type, "description": description, **more}
+
+
+def specs(policy: Policy) -> list[Spec]:
+    targets = "".join(f"\n- {name}: {purpose}" for name, purpose in policy.targets.items())
+    task_id = _field("string", "The id that task_start returned.")
+    cap = f"{policy.max_wait:g}"
+    return [
+        _spec(
+            "task_start",
+            "Start a task in the background and get its id. Its result reaches you once: from "
+            "task_wait, or by itself in a later turn. Start independent tasks together. "
+            f"Targets:{targets}",
+            target=_field("string", "Who does the work.", enum=list(policy.targets)),
+            input=_field("string", "The whole request. The target cannot see this conversation."),
+            wait_seconds=_field("number", f"Wait this long for the result, 0 (default) to {cap}."),
+        ),
+        _spec(
+            "task_wait",
+            "Wait for background tasks and get their results. On a timeout you get the results "
+            "so far and the progress of the rest, which keep running. Wait only when you cannot "
+            "go on without a result.",
+            task_ids=_field("array", "By default, all outstanding.", items={"type": "string"}),
+            mode=_field("string", "For the first result (default), or all.", enum=["any", "all"]),
+            timeout_seconds=_field("number", f"At most {cap}, which is the default."),
+        ),
+        _spec(
+            "task_output",
+            "Read one task without waiting: its result, the next page of a result that was cut, "
+            "or the progress and output so far of a running one.",
+            task_id=task_id,
+            offset=_field("integer", "Where to read from, as the previous page gave it."),
+            again=_field("boolean", "Repeat a delivered result that you can no longer see."),
+        ),
+        _spec("task_list", "List this conversation's background tasks and where each stands."),
+        _spec("task_cancel", "Stop a task, and the tasks that it started.", task_id=task_id),
+    ]

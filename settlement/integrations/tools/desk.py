@@ -1,0 +1,252 @@
+"""What each tool does, written once as coroutines over either kind of agent handle."""
+
+import inspect
+import threading
+import time
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
+
+from settlement import (
+    Agent,
+    AsyncAgent,
+    Invocation,
+    NotOwner,
+    Result,
+    ResultErased,
+    Settlement,
+    State,
+    UnknownInvocation,
+    UnstorableValue,
+    start_command,
+    start_command_async,
+)
+from settlement.integrations.tools import catalog, wording
+from settlement.integrations.tools.catalog import Mistake, Policy
+
+T = TypeVar("T")
+
+_CUT = ":cut"
+"""Ends the receipt of a result of which the text holds only the start."""
+
+_LATER = "Results arrive by themselves in a later turn."
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """Text for the model, and the receipts to admit in the transaction that stores it."""
+
+    text: str
+    receipts: tuple[str, ...] = ()
+    is_error: bool = False
+
+
+class Haul(NamedTuple):
+    """The results that one call may show, and what is left."""
+
+    results: list[Result]
+    running: list[str]
+    more: bool
+
+
+async def _done(answer: T | Awaitable[T]) -> T:
+    return await answer if inspect.isawaitable(answer) else answer
+
+
+def _result_ids(receipts: Iterable[str]) -> set[str]:
+    return {receipt.removesuffix(_CUT) for receipt in receipts}
+
+
+async def admit(
+    agent: Agent | AsyncAgent,
+    receipts: Iterable[str],
+    message_id: str,
+    conn: object,
+    exist_ok: bool,
+) -> list[Settlement]:
+    results: list[Result | str] = []
+    for receipt in [receipts] if isinstance(receipts, str) else receipts:
+        if receipt.endswith(_CUT):
+            whole: Result = await _done(agent.result(receipt.removesuffix(_CUT)))
+            results.append(replace(whole, truncated=True))
+        else:
+            results.append(receipt)
+    return await _done(agent.admit(results, message_id=message_id, conn=conn, exist_ok=exist_ok))
+
+
+class Desk:
+    """Serves one agent for one run of its loop."""
+
+    def __init__(
+        self, policy: Policy, agent: Agent | AsyncAgent, unstored: Iterable[str], empty_waits: int
+    ) -> None:
+        self.policy, self.agent, self.empty_waits = policy, agent, empty_waits
+        # Admission does not shrink this: a parallel call may have read the result before it.
+        self._handed_out = _result_ids(unstored)
+        self._lock = threading.Lock()
+
+    async def call(self, name: str, given: str | Mapping[str, object] | None, key: str) -> Reply:
+        try:
+            match catalog.parse(name, given):
+                case catalog.Start() as start:
+                    return await self._start(start, key)
+                case catalog.Wait() as wait:
+                    return await self._wait(wait)
+                case catalog.Read() as read:
+                    return await self._output(read)
+                case catalog.Cancel(task_id=task_id):
+                    await _done(self.agent.cancel(task_id))
+                    haul = await self._collect([task_id], "any", 0)
+                    return await self._reply(haul, otherwise="That task had already ended.")
+                case _:
+                    return await self._list()
+        except (UnknownInvocation, NotOwner):
+            # One answer for both, which tells nothing of other conversations.
+            advice = "That is not the id of a task of yours. Copy ids whole; task_list shows all."
+            text = f"{advice}\n{await self.digest()}".strip()
+        except ResultErased:
+            text = "That result is no longer kept. Start the task again if you need it."
+        except UnstorableValue:
+            text = "The input is too large. Start the task with a shorter one."
+        except Mistake as mistake:
+            text = wording.printable(str(mistake))
+        return Reply(text, is_error=True)
+
+    async def late(self, unstored: Iterable[str]) -> Reply | None:
+        self._handed_out = _result_ids(unstored)
+        haul = await self._collect(None, "any", 0)
+        if not haul.results:
+            return None
+        reply = await self._reply(haul._replace(running=[]))
+        return replace(reply, text=f"Background tasks have ended. {reply.text}")
+
+    async def digest(self) -> str:
+        tasks = await self._tasks(State.PENDING, State.PRODUCED, State.QUEUED)
+        heading = f"Outstanding background tasks. {wording.DATA_NOTICE}"
+        return f"{heading}\n{wording.tasks(tasks)}" if tasks else ""
+
+    async def _start(self, start: catalog.Start, key: str) -> Reply:
+        task = await self._open(start, key)
+        self.empty_waits = 0
+        started = f"Started task {task.id}."
+        if not start.wait_seconds:
+            return Reply(f"{started} Call task_wait when you need its result, or carry on.")
+        haul = await self._collect([task.id], "any", start.wait_seconds)
+        reply = await self._reply(haul, otherwise="Its result was already delivered.")
+        return replace(reply, text=f"{started}\n{reply.text}")
+
+    async def _open(self, start: catalog.Start, key: str) -> Invocation:
+        policy, agent, target = self.policy, self.agent, start.target.strip()
+        if target in policy.subagents:
+            return await _done(
+                agent.open(
+                    key,
+                    target=target,
+                    input=start.input,
+                    deadline=policy.deadline,
+                    max_attempts=policy.max_attempts,
+                )
+            )
+        if target in policy.agents:
+            return await _done(
+                agent.call(key, to=target, input=start.input, deadline=policy.deadline)
+            )
+        if target != catalog.SHELL or policy.shell is None:
+            raise Mistake(f"There is no target {target!r:.80}. Use: {', '.join(policy.targets)}.")
+        if any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in start.input):
+            raise Mistake("A command cannot hold NUL or a lone surrogate. Write it as an escape.")
+        argv, options = (
+            ["/bin/sh", "-c", start.input],
+            {"deadline": policy.deadline, **policy.shell},
+        )
+        if isinstance(agent, AsyncAgent):
+            return await start_command_async(agent, key, argv, **options)
+        return start_command(agent, key, argv, **options)
+
+    async def _wait(self, wait: catalog.Wait) -> Reply:
+        spent = self.empty_waits >= self.policy.empty_waits
+        timeout = self.policy.max_wait if wait.timeout_seconds is None else wait.timeout_seconds
+        # A spent budget forbids blocking, never looking.
+        haul = await self._collect(wait.task_ids or None, wait.mode, 0 if spent else timeout)
+        nothing = "Nothing to wait for: those tasks have ended and their results were delivered."
+        reply = await self._reply(haul, nothing if wait.task_ids else "No tasks are outstanding.")
+        if haul.results:
+            return reply
+        self.empty_waits += 1
+        if self.empty_waits < self.policy.empty_waits:
+            return reply
+        advice = f"Do not wait again: do other work, or end your turn. {_LATER}"
+        return Reply(f"{reply.text}\n{advice}", is_error=spent)
+
+    async def _output(self, read: catalog.Read) -> Reply:
+        id, most = read.task_id, self.policy.max_bytes
+        haul = Haul([], [], more=False) if read.offset else await self._collect([id], "any", 0)
+        if haul.results or not (read.offset or read.again or haul.running):
+            return await self._reply(
+                haul,
+                otherwise="That result was already delivered. If you can no longer see it, "
+                "call task_output with again=true.",
+            )
+        page = await _done(self.agent.output(id, offset=read.offset, max_bytes=most))
+        if haul.running and not page.running:  # It has just ended, so this is its result.
+            return await self._output(read)
+        lines = [(await self._reply(haul)).text if haul.running else wording.DATA_NOTICE]
+        if page.size or not page.running:
+            lines.append(wording.page(id, page))
+        return Reply("\n".join(lines))
+
+    async def _list(self) -> Reply:
+        tasks: list[Invocation] = await _done(self.agent.tasks())
+        if not tasks:
+            return Reply("No tasks have been started.")
+        # The list is cut from the front, and the outstanding tasks matter most.
+        tasks.sort(key=lambda task: task.state is not State.SETTLED)
+        return Reply(f"{wording.DATA_NOTICE}\n{wording.tasks(tasks)}")
+
+    async def _tasks(self, *states: State) -> list[Invocation]:
+        found: dict[str, Invocation] = {}
+        for state in states:
+            tasks: list[Invocation] = await _done(self.agent.tasks(state=state))
+            found |= {task.id: task for task in tasks}
+        return list(found.values())
+
+    async def _collect(self, ids: Sequence[str] | None, mode: str, timeout: float) -> Haul:
+        """Wait as if the results that were handed out had been admitted already."""
+        give_up = time.monotonic() + min(timeout, self.policy.max_wait)
+        while True:
+            left = max(give_up - time.monotonic(), 0)
+            waited = await _done(
+                self.agent.wait(ids, mode=mode, timeout=left, max_bytes=self.policy.max_bytes)
+            )
+            with self._lock:
+                fresh = [result for result in waited.results if result.id not in self._handed_out]
+                self._handed_out.update([result.id for result in fresh])
+            if fresh or not waited.results:
+                return Haul(fresh, waited.running, waited.more)
+            behind = await self._tasks(State.QUEUED) if waited.more else []
+            ids = waited.running + [
+                task.id
+                for task in behind
+                if task.result_id not in self._handed_out and (ids is None or task.id in ids)
+            ]
+            if not ids:
+                return Haul([], [], more=False)
+
+    async def _reply(self, haul: Haul, otherwise: str = "") -> Reply:
+        lines, receipts = [wording.DATA_NOTICE], []
+        for result in haul.results:
+            page = None
+            if result.truncated and result.value is not None:
+                page = await _done(self.agent.output(result.id, max_bytes=self.policy.max_bytes))
+            lines.append(wording.result(result, page))
+            receipts.append(result.id + _CUT if result.truncated else result.id)
+            self.empty_waits = 0
+        if haul.more:
+            lines.append("More results are ready. Call task_wait for them.")
+        if haul.running:
+            tasks = await self._tasks(State.PENDING, State.PRODUCED)
+            if running := [task for task in tasks if task.id in haul.running]:
+                lines += ["Still running in the background:", wording.tasks(running)]
+            else:
+                lines.append("More results have just come. Call task_wait for them.")
+        return Reply("\n".join(lines) if lines[1:] else otherwise, tuple(receipts))

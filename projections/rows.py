@@ -41,7 +41,7 @@ def invocation_row(task: InvocationState) -> Row:
     return {
         "id": task.id,
         "agent": agent_id(task.agent),
-        "state": task.state.value,
+        "state": str(task.state),
         "position": task.queued_position or task.opened_position,
         "opened_at": task.opened_at,
         "expires_at": task.expires_at,

@@ -1,11 +1,22 @@
 """The words that the rules and the public API share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
 
-class Kind(StrEnum):
+class Word(StrEnum):
+    """An enum that pydantic writes as the text it is, without a call into Python for `value`."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(
+        cls, source: type, handler: Callable[[type], dict[str, object]]
+    ) -> dict[str, object]:
+        return handler(source) | {"serialization": {"type": "str"}}
+
+
+class Kind(Word):
     """The kinds of work that the library produces itself. Any other name is allowed too."""
 
     SUBAGENT = "subagent"
@@ -13,7 +24,7 @@ class Kind(StrEnum):
     AGENT = "agent"
 
 
-class State(StrEnum):
+class State(Word):
     """How far an invocation's result has come."""
 
     PENDING = "pending"
@@ -23,7 +34,7 @@ class State(StrEnum):
     SETTLED = "settled"
 
 
-class Outcome(StrEnum):
+class Outcome(Word):
     """How the work ended. Every outcome is delivered in the same way."""
 
     SUCCEEDED = "succeeded"
@@ -35,7 +46,7 @@ class Outcome(StrEnum):
     LOST = "lost"
 
 
-class Disposition(StrEnum):
+class Disposition(Word):
     """What became of a settled result."""
 
     DELIVERED = "delivered"
@@ -45,7 +56,7 @@ class Disposition(StrEnum):
     WORK_ITEM_CLOSED = "work_item_closed"
 
 
-class Route(StrEnum):
+class Route(Word):
     """Where the caller was when its result arrived. No rule depends on it."""
 
     INLINE = "inline"
@@ -53,7 +64,7 @@ class Route(StrEnum):
     OFFLINE = "offline"
 
 
-class Status(StrEnum):
+class Status(Word):
     """What the ledger made of a published result."""
 
     ACCEPTED = "accepted"
@@ -61,14 +72,14 @@ class Status(StrEnum):
     TOO_LATE = "too_late"
 
 
-class Mode(StrEnum):
+class Mode(Word):
     """Whether a wait is for the first result or for every one."""
 
     ANY = "any"
     ALL = "all"
 
 
-class Binding(StrEnum):
+class Binding(Word):
     """On whose behalf a turn runs."""
 
     CONVERSATION = "conversation"
@@ -77,7 +88,7 @@ class Binding(StrEnum):
     CONTROL = "control"
 
 
-class Reason(StrEnum):
+class Reason(Word):
     """Why an agent needs a turn."""
 
     WAIT_MET = "wait_met"

@@ -62,7 +62,7 @@ class Unit:
         self._may_guess = may_guess
         self._stamps: dict[str, int] = {}
         self._was_due: dict[str, float | None] = {}
-        self._changed: dict[str, InvocationState] = {}
+        self._loaded_at: dict[str, int] = {}  # The first version of each that has changed.
         self._ended_parents: list[str] = []
 
     # Load.
@@ -159,7 +159,8 @@ class Unit:
         for event in events:
             task = invocation.evolve(task, event)
             self.changes.events.append(log.event_row(task.id, task.version, event))
-        self.tasks[task.id] = self._changed[task.id] = task
+        self.tasks[task.id] = task
+        self._loaded_at.setdefault(task.id, before.version)
         self.agents[task.agent] = recount(self.agents[task.agent], before, task)
         if (callee := task.callee) and callee != task.agent:
             self.agents[callee] = recount(self.agents[callee], before, task)
@@ -239,7 +240,9 @@ class Unit:
             changes.agents.append(row)
             if row["due_at"] not in (None, self._was_due[name]):
                 changes.topics.add(DUE)
-        changes.invocations = [rows.invocation_row(task) for task in self._changed.values()]
+        for id, version in self._loaded_at.items():
+            row = rows.invocation_row(self.tasks[id])
+            (changes.invocations if version else changes.opened).append(row)
         if not await self.session.save(changes):
             return False
         owned: dict[str, list[InvocationState]] = {name: [] for name in self.agents}

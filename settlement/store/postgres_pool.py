@@ -162,8 +162,8 @@ class Connections:
         try:
             bulky = line.own.bulky or line.session.bulky
             await line.spread_news(staying=(fit := alone and not bulky and not line.is_open))
-            if bulky:  # libpq never shrinks its buffers.
-                await resolved(line.connection.close())
+            if bulky:  # libpq never shrinks its buffers, so have the pool replace it.
+                line.connection._expire_at = 0
             staying = fit
         finally:
             self._users.pop()

@@ -1,9 +1,10 @@
 """PostgreSQL's dialect. A command on one agent is one statement, and so one round trip."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
+from projections.rows import Row
 from settlement.domain.errors import (
     CorruptLedger,
     RetryTransaction,
@@ -12,6 +13,7 @@ from settlement.domain.errors import (
     Unavailable,
 )
 from settlement.store import queries
+from settlement.store.postgres_statement import parcels, statement
 from settlement.store.session import (
     BULKY,
     IMPATIENCE,
@@ -46,58 +48,6 @@ ORDER BY w.value COLLATE "C"
 ON CONFLICT (id) DO UPDATE SET stamp = a.stamp RETURNING id, stamp"""
 
 _ANY_OF = "SELECT 1 FROM {wanted} LIMIT 1"
-
-
-def _rows(table: str) -> str:
-    return (
-        f"INSERT INTO settlement_{table} AS stored SELECT r.* FROM go, json_populate_recordset("
-        f"NULL::settlement_{table}, CAST(:{table} AS text)::json) r"
-    )
-
-
-def _replacing(key: str, columns: str) -> str:
-    settings = ", ".join(f"{c} = excluded.{c}" for c in columns.split(", ") if c != key)
-    return f" ON CONFLICT ({key}) DO UPDATE SET {settings}"
-
-
-_AGENT_COLUMNS = queries.AGENT_COLUMNS
-
-# Each of these yields one row if the rest of the statement may go ahead, and none if not.
-_GUARDS = {
-    "locked": "SELECT",
-    "new": f"""
-INSERT INTO settlement_agents AS stored (id, stamp, due_at, name, snapshot)
-VALUES (:id, :stamp, :due_at, :name, :snapshot)
-{_replacing("id", _AGENT_COLUMNS)} WHERE stored.stamp = 0 RETURNING 1""",
-    "known": """
-UPDATE settlement_agents SET stamp = :stamp, due_at = :due_at, snapshot = :snapshot
-WHERE id = :id AND stamp = :expected RETURNING 1""",
-    "guessed": """
-UPDATE settlement_agents SET stamp = :stamp, due_at = :due_at, snapshot = :snapshot
-WHERE id = :id AND stamp = :expected AND NOT EXISTS (SELECT FROM {wanted}) RETURNING 1""",
-}
-
-_WRITES = {
-    "agents": _rows("agents") + _replacing("id", _AGENT_COLUMNS),
-    "invocations": _rows("invocations") + _replacing("id", queries.INVOCATION_COLUMNS),
-    "events": _rows("events"),
-    "leases": _rows("leases") + " ON CONFLICT (id) DO NOTHING",
-    "old_leases": """DELETE FROM settlement_leases USING go
-        WHERE id IN (SELECT json_array_elements_text(CAST(:old_leases AS text)::json))""",
-    # All bodies travel as one binary parameter, and are cut apart on arrival.
-    "bodies": """INSERT INTO settlement_bodies
-        SELECT r.invocation, r.slot, substr(CAST(:data AS bytea), r.start, r.size)
-        FROM go, json_to_recordset(CAST(:bodies AS text)::json)
-            r (invocation text, slot text, start int, size int)"""
-    + _replacing("invocation, slot", "data"),
-}
-_MAX_DATA = 256 * 1024 * 1024  # A parameter may have 1 GB at most.
-
-
-@cache
-def _statement(guard: str, writes: tuple[str, ...]) -> str:
-    parts = [f"go AS ({_GUARDS[guard]})", *(f"{name} AS ({_WRITES[name]})" for name in writes)]
-    return f"WITH {', '.join(parts)} SELECT 1 FROM go"
 
 
 def quoted(name: str) -> str:
@@ -207,34 +157,33 @@ class PostgresSession(Session):
 
     async def save(self, changes: Changes) -> bool:
         params: dict[str, object] = {}
-        tables: dict[str, Collection[object]] = {
-            "invocations": changes.invocations,
+        writes: dict[str, Sequence[Row]] = {
+            "opened": changes.opened,
+            "changed": changes.invocations,
             "events": changes.events,
             "leases": changes.new_leases,
-            "old_leases": changes.old_leases,
+            "old_leases": [{"id": lease} for lease in changes.old_leases],
         }
-        parcels = _parcels(changes.bodies)
-        if len(changes.agents) == 1 and not changes.wipes and len(parcels) <= 1:
+        bodies = list(parcels(changes.bodies)) if changes.bodies else []
+        if len(changes.agents) == 1 and not changes.wipes and len(bodies) <= 1:
             params |= changes.agents[0]
-            guard = "new" if not params["expected"] else "guessed" if changes.absent else "known"
-            if guard == "guessed":
-                params["ids"] = json_list(changes.absent)
-        else:
-            if not await self._still_holds(changes):
-                return False
-            guard, tables["agents"] = "locked", changes.agents
+            guard = "known" if params["expected"] else "new"
+            if guard == "known" and len(changes.absent) == 1:
+                guard, params["absent"] = "one absent", changes.absent[0]
+            elif guard == "known" and changes.absent:
+                guard, params["ids"] = "all absent", json_list(changes.absent)
+        elif await self._still_holds(changes):
+            guard, writes["agents"] = "locked", changes.agents
             for wipe in changes.wipes:
                 await self.fetch(queries.WIPE_BODIES, **wipe)
-            while len(parcels) > 1:
-                await self.fetch(_statement(guard, ("bodies",)), **parcels.pop())
-        writes = [table for table, rows in tables.items() if rows]
-        for table in writes:
-            params[table] = json_list(tables[table])
-        if parcels:
-            writes.append("bodies")
-            params |= parcels[0]
-            self.bulky |= sum(map(len, changes.bodies.values())) > BULKY
-        if not await self.fetch(_statement(guard, tuple(writes)), **params):
+            for rows, params["data"] in bodies[1:]:
+                await self.fetch(statement(guard, {"bodies": rows}, params), **params)
+        else:
+            return False
+        if bodies:
+            writes["bodies"], params["data"] = bodies[0]
+            self.bulky |= len(bodies) > 1 or len(bodies[0][1]) > BULKY
+        if not await self.fetch(statement(guard, writes, params), **params):
             return False
         if self.news is not None:
             self.news |= changes.topics
@@ -253,18 +202,3 @@ class PostgresSession(Session):
         if await self._lock(list(expected)) != expected:
             return False
         return not (changes.absent and await self.fetch(_ANY_OF, ids=json_list(changes.absent)))
-
-
-def _parcels(bodies: dict[tuple[str, str], bytes]) -> list[dict[str, object]]:
-    """The bodies joined end to end, in as few parameters as will hold them."""
-    parcels: list[tuple[list[dict[str, object]], list[bytes]]] = []
-    used = _MAX_DATA
-    for (invocation, slot), data in bodies.items():
-        if used + len(data) > _MAX_DATA:
-            parcels.append(([], []))
-            used = 0
-        index, chunks = parcels[-1]
-        index.append({"invocation": invocation, "slot": slot, "start": used + 1, "size": len(data)})
-        chunks.append(data)
-        used += len(data)
-    return [{"bodies": json_list(index), "data": b"".join(chunks)} for index, chunks in parcels]

@@ -41,7 +41,9 @@ class Changes:
     agents: list[Row] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
     """Invocations that were assumed, without looking, not to exist."""
+    opened: list[Row] = field(default_factory=list)
     invocations: list[Row] = field(default_factory=list)
+    """Rows that may replace one; those in `opened` are known to be new."""
     events: list[Row] = field(default_factory=list)
     bodies: dict[tuple[str, str], bytes] = field(default_factory=dict)
     """By invocation and slot."""

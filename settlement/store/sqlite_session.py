@@ -145,7 +145,7 @@ class SQLiteSession(Session):
         try:
             for sql, rows in (
                 (_AGENT, changes.agents),
-                (_INVOCATION, changes.invocations),
+                (_INVOCATION, changes.opened + changes.invocations),
                 (_EVENT, changes.events),
                 (queries.WIPE_BODIES, changes.wipes),
                 (_BODY, bodies),

@@ -1,8 +1,10 @@
 """Attempts: a producer's fenced hold on an invocation, with an ending for every way out."""
 
+import math
+
 from projections.views import Invocation, Receipt
 from settlement.domain import commands as c
-from settlement.domain.errors import AlreadyEnded, AlreadyRunning, NestedTransaction
+from settlement.domain.errors import AlreadyEnded, AlreadyRunning, Fenced, NestedTransaction
 from settlement.domain.values import Error, error_of
 from settlement.domain.vocabulary import Outcome, Status
 from settlement.ledger import arguments, ending, expiry
@@ -14,6 +16,7 @@ from settlement.store import vault
 from settlement.store.borrowed import is_mid_transaction
 
 _MAX_ERROR = 1024 * 1024
+_NO_RESULT = Error("NoResult", "the attempt ended without publishing a result")
 
 
 class Hold:
@@ -26,7 +29,20 @@ class Hold:
         self.lease: Lease = core.keeper.new("att")
         self.published = False
         self._core = core
+        self._deadline = math.inf
+        self._withdrawn = False
         self._lent: object = None
+
+    @property
+    def cancelled(self) -> bool:
+        """The deadline counts even if nobody has recorded it, since nobody may be waiting."""
+        over = self.lease.lost or self._core.clock.estimate() >= self._deadline
+        return over and not self.published
+
+    def withdraw(self) -> None:
+        """Tell the producer to stop. What it then returns or raises is not the work's result."""
+        self._withdrawn = True
+        self.lease.lose()
 
     async def begin(self) -> None:
         if await self._core.enclosing_block(None):
@@ -46,7 +62,9 @@ class Hold:
         async def command(unit: Unit) -> Invocation:
             await unit.load([self.id])
             unit.apply(self.id, c.StartAttempt(token, core.keeper.seconds))
-            return (await Sight(core, unit.session).invocations([unit.tasks[self.id]]))[0]
+            task = unit.tasks[self.id]
+            self._deadline = task.deadline or math.inf
+            return (await Sight(core, unit.session).invocations([task]))[0]
 
         self.invocation = await core.write(command, impatient=impatient)
         if self.invocation.outcome:
@@ -84,7 +102,9 @@ class Hold:
         result = ending.seal(core, value, outcome, error)
 
         async def command(unit: Unit) -> tuple[Receipt, bool]:
-            await unit.load([self.id])
+            (task,) = await unit.load([self.id])
+            if self._withdrawn and task.running:
+                raise Fenced(f"the attempt on {self.id} was shut down; stop working on it")
             receipt = ending.record(unit, self.id, result, self.lease.token)
             return receipt, not (unit.session.borrowed or unit.tasks[self.id].running)
 
@@ -95,7 +115,7 @@ class Hold:
         except BaseException:
             self.lease.on_lost = on_lost
             raise
-        self.published = receipt.status is not Status.TOO_LATE
+        self.published |= receipt.status is not Status.TOO_LATE
         self._lent = None if await core.enclosing_block(conn) else conn
         if final:
             core.keeper.drop(self.lease)
@@ -109,22 +129,20 @@ class Hold:
             # that any ending needs. Should it roll back, the lease will lapse.
             core.keeper.drop(self.lease)
             return
+        shut_down = self._withdrawn or not isinstance(error, Exception | None)
 
         async def command(unit: Unit) -> None:
             (task,) = await unit.load([self.id])
-            if task.attempt != token:
+            if task.attempt != token or unit.apply(self.id, c.Expire()):
                 return
-            if error is None or isinstance(error, Exception):
+            if not shut_down:
                 cause = _NO_RESULT if error is None else _clipped(error_of(error))
                 ending.record(unit, self.id, ending.seal(core, None, "failed", cause), token)
             # After `failed` this does nothing, unless another outcome had been announced.
-            reason = f"its producer stopped: {type(error).__name__ if error else 'no result'}"
+            reason = f"its producer {'was shut down' if shut_down else 'failed'}"
             unit.apply(self.id, c.Abandon(token, Outcome.INTERRUPTED, reason))
 
         await core.release(self.lease, command, error)
-
-
-_NO_RESULT = Error("NoResult", "the attempt ended without publishing a result")
 
 
 def _clipped(error: Error) -> Error:

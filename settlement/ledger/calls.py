@@ -47,11 +47,12 @@ async def answer(
 
     async def command(unit: Unit) -> Receipt:
         (task,) = await unit.load([id])
-        await caller.enter(unit)
+        agent = await caller.enter(unit)
         check_callee(caller, task)
-        if task.running:
-            if caller.turn and caller.turn != task.served_by:
-                unit.apply(id, c.Serve(caller.turn))
+        if caller.turn and caller.turn != task.served_by:
+            unit.apply(id, c.Serve(caller.turn))
+        # Even an answer that comes too late frees the agent to open work of its own.
+        if task.running or any(id in stay.serving for stay in (agent.turn, agent.park) if stay):
             unit.tell(caller.name, c.TakeCall(id, answered=True))
         return ending.record(unit, id, result)
 

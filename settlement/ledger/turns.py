@@ -20,7 +20,7 @@ from settlement.ledger.caller import Caller
 from settlement.ledger.calls import check_callee
 from settlement.ledger.core import Core
 from settlement.ledger.unit import Unit
-from settlement.store import queries
+from settlement.store import decoding, queries
 from settlement.store.session import PATIENCE, Session
 from settlement.store.watcher import DUE
 
@@ -87,12 +87,10 @@ class Tenure:
     async def _parked(self, unit: Unit, agent: AgentState) -> ParkedWait | None:
         if not (park := agent.park):
             return None
-        from settlement.store.recorder import MAPPER  # Slow to import, and few programs park.
-
         found = await unit.session.fetch(
             queries.STREAM, stream=self.caller.id, after=park.number - 1, until=park.number, limit=1
         )
-        event = MAPPER.parse(found[0][2], found[0][3]) if found else None
+        event = decoding.parse(found[0][2], found[0][3]) if found else None
         if not isinstance(event, e.Parked):
             raise CorruptLedger(f"agent {agent.name!r} is parked, but not by its log; run verify")
         ending = agents.park_ending(agent, unit.now)

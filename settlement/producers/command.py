@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from settlement.ledger.aio.agent import AsyncAgent
     from settlement.ledger.sync.agent import Agent
 
-MAX_OUTPUT = 8 * 1024 * 1024
-_LARGEST_MAX_OUTPUT = 32 * 1024 * 1024  # Binary output grows by a third when it is stored.
+MAX_OUTPUT = 4 * 1024 * 1024
+_LARGEST_MAX_OUTPUT = 10 * 1024 * 1024  # Escapes can make it six times as large when stored.
 _SUPERVISOR = str(Path(__file__).with_name("launch.py"))
 
 Argv = Sequence[str | os.PathLike[str]]
@@ -37,6 +37,7 @@ class CommandOptions(TypedDict, total=False):
     max_output: int
     """Bytes of output to keep, half from its start and half from its end."""
     deadline: arguments.Duration | datetime | None
+    task_id: arguments.Reference | None
     parent: arguments.Reference | None
     work_item: str | None
 
@@ -64,7 +65,7 @@ async def _start(caller: Caller, key: str, argv: Argv, options: CommandOptions) 
         raise TypeError(f"start_command() has no option {min(unknown)!r}")
     if await core.enclosing_block(None):
         raise NestedTransaction("a command cannot be rolled back; start it outside the transaction")
-    words, cwd, env = _words(argv), options.get("cwd"), options.get("env")
+    words, cwd, env = _words(argv), options.get("cwd"), _environment(options.get("env"))
     cwd = None if cwd is None else os.fspath(cwd)
     max_output = arguments.count(options.get("max_output", MAX_OUTPUT), "max_output", least=2)
     if max_output > _LARGEST_MAX_OUTPUT:
@@ -72,7 +73,7 @@ async def _start(caller: Caller, key: str, argv: Argv, options: CommandOptions) 
     terms = opening.Terms(
         kind=Kind.COMMAND,
         target=os.path.basename(words[0]).encode(errors="replace").decode()[:200] or None,
-        task_id=None,
+        task_id=options.get("task_id"),
         parent=options.get("parent"),
         work_item=options.get("work_item"),
         deadline=options.get("deadline"),
@@ -86,11 +87,11 @@ async def _start(caller: Caller, key: str, argv: Argv, options: CommandOptions) 
         return task
     orders = {
         "url": core.shared.location.address,
-        "schema": getattr(core.shared.backend, "schema", None),
+        "schema": core.shared.location.schema,
         "lease": core.keeper.seconds,
         "cipher": core.vault.cipher,
         "id": task.id,
-        "env": None if env is None else dict(env),
+        "env": env,
         "max_output": max_output,
     }
     complaint = await core.runtime.offload(lambda: _launch(orders))
@@ -106,12 +107,29 @@ def _words(argv: Argv) -> list[str]:
     if isinstance(argv, str | bytes) or not isinstance(argv, Sequence) or not argv:
         raise InvalidArgument('argv must be a list such as ["ls", "-l"]; no shell splits it')
     words = [os.fspath(word) if isinstance(word, os.PathLike) else word for word in argv]
-    if not all(isinstance(word, str) and "\0" not in word for word in words):
+    if not all(map(_is_word, words)):
         raise InvalidArgument("each word of argv must be text or a path, without NUL")
     return words
 
 
-def _launch(orders: dict[str, object]) -> str:
+def _environment(env: Mapping[str, str] | None) -> dict[str, str] | None:
+    if env is None:
+        return None
+    if not isinstance(env, Mapping):
+        raise InvalidArgument("env must be a dict from name to text")
+    for name, value in env.items():
+        if not _is_word(name) or "=" in name:  # The name is not shown: it may hold the value.
+            raise InvalidArgument('each name in env must be text without NUL or "="')
+        if not _is_word(value):
+            raise InvalidArgument(f"env[{name!r}] must be text without NUL")
+    return dict(env)
+
+
+def _is_word(word: object) -> bool:
+    return isinstance(word, str) and "\0" not in word
+
+
+def _launch(orders: Mapping[str, object]) -> str:
     """Return once the supervisor holds the work, or with what kept it from doing so."""
     # Secrets go through a pipe, which other users cannot see as they can a command line.
     try:

@@ -8,15 +8,16 @@ import signal
 import subprocess
 import sys
 import time
-from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from projections.pages import text_if_possible
-from settlement.domain.errors import StorageError, Unavailable
+from settlement.domain.errors import StorageError
 from settlement.domain.values import Error
 from settlement.ledger.sync.attempt import Attempt
 from settlement.ledger.sync.ledger import Ledger
+from settlement.producers.capture import Capture
+from settlement.producers.publishing import publish_patiently
 from settlement.store.runtime import drive
 
 if TYPE_CHECKING:
@@ -25,42 +26,9 @@ if TYPE_CHECKING:
 TICK = 0.05
 KILL_AFTER = 2.0
 """Seconds between SIGTERM and SIGKILL."""
-PUBLISH_FOR = 3600.0
-"""Seconds for which a finished command's result waits for the database to come back."""
 
-
-class Capture:
-    """The start and the end of a stream, in bounded memory."""
-
-    def __init__(self, limit: int) -> None:
-        self.head = bytearray()
-        self.total = 0
-        self._half = limit // 2
-        self._tail: deque[bytes] = deque()
-        self._tail_size = 0
-
-    def add(self, chunk: bytes) -> None:
-        self.total += len(chunk)
-        room = self._half - len(self.head)
-        self.head += chunk[:room]
-        if rest := chunk[room:]:
-            self._tail.append(rest)
-            self._tail_size += len(rest)
-            while self._tail_size - len(self._tail[0]) >= self._half:
-                self._tail_size -= len(self._tail.popleft())
-
-    def value(self, exit_code: int) -> dict[str, object]:
-        head, tail = bytes(self.head), b"".join(self._tail)[-self._half :]
-        cut = self.total - len(head) - len(tail)
-        if cut and isinstance(text_if_possible(head)[0], str):  # Cut between characters.
-            head = head[: text_if_possible(head)[1]]
-            tail = tail[:3].lstrip(bytes(range(0x80, 0xC0))) + tail[3:]
-            cut = self.total - len(head) - len(tail)
-        output: str | bytes
-        output = data = head + (f"\n[{cut} bytes cut]\n".encode() if cut else b"") + tail
-        with suppress(UnicodeDecodeError):
-            output = data.decode()
-        return {"exit_code": exit_code, "output": output} | ({"cut": cut} if cut else {})
+# Reads until the supervisor's end of its pipe closes, which even SIGKILL brings about.
+_DEAD_MANS_SWITCH = 'read -r _; kill -s KILL -- "-$0"'
 
 
 def supervise(
@@ -79,20 +47,38 @@ def supervise(
     ):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # The caller may go on.
         request, capture = attempt.invocation.input, Capture(max_output)
-        with subprocess.Popen(
-            request["argv"],
-            cwd=request["cwd"],
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            process_group=0,
-        ) as process:
-            try:
-                _follow(process, attempt, capture)
-            finally:
-                _end_group(process)
-        _publish(attempt, capture, process.returncode)
+        with _process_group(request["argv"], request["cwd"], env) as process:
+            _follow(process, attempt, capture)
+        publish_patiently(attempt, capture.value(process.returncode), _failure(process.returncode))
+
+
+@contextmanager
+def _process_group(
+    argv: list[str], cwd: str | None, env: dict[str, str] | None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Start the command. Nothing in its process group outlives the block, or this process."""
+    with subprocess.Popen(
+        argv,
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        process_group=0,
+    ) as process:
+        switch = None
+        try:
+            switch = subprocess.Popen(
+                ["/bin/sh", "-c", _DEAD_MANS_SWITCH, str(process.pid)],
+                stdin=subprocess.PIPE,
+                process_group=0,
+            )
+            yield process
+        finally:
+            _end_group(process)
+            if switch:  # The group's number may be given to another from now on.
+                switch.kill()
+                switch.communicate()
 
 
 def _follow(process: subprocess.Popen[bytes], attempt: Attempt, capture: Capture) -> None:
@@ -122,7 +108,6 @@ def _follow(process: subprocess.Popen[bytes], attempt: Attempt, capture: Capture
 
 
 def _end_group(process: subprocess.Popen[bytes]) -> None:
-    """Nothing that the command started in its process group outlives it."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGTERM)
         give_up = time.monotonic() + KILL_AFTER
@@ -133,17 +118,6 @@ def _end_group(process: subprocess.Popen[bytes]) -> None:
         os.killpg(process.pid, signal.SIGKILL)
 
 
-def _publish(attempt: Attempt, capture: Capture, exit_code: int) -> None:
-    value = capture.value(exit_code)
+def _failure(exit_code: int) -> Error | None:
     how = f"was ended by signal {-exit_code}" if exit_code < 0 else f"exited with code {exit_code}"
-    error = Error("CommandFailed", f"the command {how}") if exit_code else None
-    give_up = time.monotonic() + PUBLISH_FOR
-    while True:
-        try:
-            attempt.publish(value, outcome="failed" if error else "succeeded", error=error)
-        except Unavailable:
-            if time.monotonic() > give_up:
-                raise
-            time.sleep(1)
-        else:
-            return
+    return Error("CommandFailed", f"the command {how}") if exit_code else None

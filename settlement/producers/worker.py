@@ -7,13 +7,19 @@ import inspect
 import logging
 import threading
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from projections import rows
-from settlement.domain.errors import InvalidArgument, LedgerClosed, Refusal, SettlementError
+from settlement.domain.errors import (
+    AlreadyEnded,
+    AlreadyRunning,
+    InvalidArgument,
+    LedgerClosed,
+    SettlementError,
+)
 from settlement.domain.identity import checked_name
 from settlement.ledger import arguments, expiry
 from settlement.ledger.aio.attempt import AsyncAttempt
@@ -22,6 +28,7 @@ from settlement.ledger.core import SyncCore
 from settlement.ledger.core_asyncio import AsyncCore
 from settlement.ledger.signals import exit_on_sigterm
 from settlement.ledger.sync.attempt import Attempt
+from settlement.producers.publishing import publish_patiently
 from settlement.store import queries
 from settlement.store.runtime import drive
 from settlement.store.session import Session
@@ -58,7 +65,9 @@ class Worker:
         concurrency: int = 8,
         grace: arguments.Duration = 5,
     ) -> None:
-        if not functions or not all(map(callable, functions.values())):
+        if not (
+            isinstance(functions, Mapping) and functions and all(map(callable, functions.values()))
+        ):
             raise InvalidArgument("a worker needs a dict from target name to function")
         self._ledger_core = ledger._core
         self._functions = {checked_name(name, "target"): f for name, f in functions.items()}
@@ -78,13 +87,8 @@ class Worker:
         self._stopping.set()
 
     def __enter__(self) -> Self:
-        self._resources.enter_context(exit_on_sigterm())
-        loop = asyncio.new_event_loop()
-        thread = threading.Thread(target=_run_loop, args=[loop], daemon=True)
-        thread.start()
-        self._resources.callback(thread.join, 1)
-        self._resources.callback(loop.call_soon_threadsafe, loop.stop)
-        return self._start(loop, None)
+        self._connect(None)
+        return self._start(self._resources.enter_context(_background_loop()))
 
     def __exit__(self, *_: object) -> None:
         with self._resources:
@@ -94,20 +98,25 @@ class Worker:
         native = self._ledger_core if isinstance(self._ledger_core, AsyncCore) else None
         if native:
             await native.open()
-        self._resources.enter_context(exit_on_sigterm())
-        return self._start(asyncio.get_running_loop(), native)
+        self._connect(native)
+        return self._start(asyncio.get_running_loop())
 
     async def __aexit__(self, *_: object) -> None:
+        self.stop()
         with self._resources:
             await self._async_core.runtime.finish(asyncio.to_thread(self._shut_down))
 
-    def _start(self, loop: asyncio.AbstractEventLoop, native: AsyncCore | None) -> Self:
+    def _connect(self, native: AsyncCore | None) -> None:
+        """Either kind of function may run on either kind of ledger, so both cores are needed."""
         shared = self._ledger_core.shared
-        own = self._ledger_core
-        self._core = own if isinstance(own, SyncCore) else SyncCore(shared)
-        self._loop, self._async_core = loop, native or AsyncCore(shared, Threaded(shared.backend))
+        self._core = SyncCore(shared)
+        self._async_core = native or AsyncCore(shared, Threaded(shared.backend))
         shared.vault.check_unlocked()
-        self._stopping.clear()
+
+    def _start(self, loop: asyncio.AbstractEventLoop) -> Self:
+        self._loop = loop
+        self._resources.enter_context(exit_on_sigterm())
+        self._resources.callback(self._stopping.clear)
         self._watch = self._core.watch(*map(rows.work_queue, self._functions))
         self._claimer = threading.Thread(target=self._claim, name="settlement-worker", daemon=True)
         self._claimer.start()
@@ -123,8 +132,8 @@ class Worker:
                 thread.join(max(give_up - time.monotonic(), 0))
         finally:
             for hold in list(self._busy):
-                hold.lease.lose()
-                self._end(hold, SystemExit())
+                hold.withdraw()
+                self._end(hold, None)
             for thread in list(self._busy.values()):  # Let cancelled coroutines clean up.
                 thread.join(max(give_up + 1 - time.monotonic(), 0))
 
@@ -149,23 +158,22 @@ class Worker:
         """Start the oldest offers that there is room for. True if there may be more."""
         if len(self._busy) >= self._concurrency:
             return False
-        started = False
+        moved = False
         for id in drive(self._core.read(self._offers, patience=1)):
             if len(self._busy) >= self._concurrency or self._stopping.is_set():
                 break
             hold = Hold(self._core, id)
             try:
                 drive(hold.claim(impatient=True))
+            except (AlreadyRunning, AlreadyEnded):  # Another worker was quicker.
+                moved = True
             except SettlementError as error:
-                if not isinstance(error, Refusal):  # A refusal: another worker was quicker.
-                    log.warning("the worker could not claim %s: %s", id, error)
-                continue
-            thread = self._busy[hold] = threading.Thread(
-                target=self._work, args=[hold], daemon=True
-            )
-            thread.start()
-            started = True
-        return started
+                log.warning("the worker could not claim %s: %s", id, error)
+            else:
+                moved = True
+                self._busy[hold] = threading.Thread(target=self._work, args=[hold], daemon=True)
+                self._busy[hold].start()
+        return moved
 
     async def _offers(self, session: Session) -> list[str]:
         offers: list[Any] = []
@@ -179,8 +187,8 @@ class Worker:
         try:
             value = self._call(hold)
             if not hold.published:
-                Attempt(self._core, hold).publish(value)
-        except CancelledError:
+                publish_patiently(Attempt(self._core, hold), value)
+        except CancelledError:  # Unlike asyncio's own, this one would count as a failure.
             failure = asyncio.CancelledError()
         except BaseException as error:
             log.info("%s failed with %s", hold.id, type(error).__name__)
@@ -196,7 +204,26 @@ class Worker:
         answer = function(input, attempt)
         if not inspect.isawaitable(answer):
             return answer
-        return asyncio.run_coroutine_threadsafe(_until_lost(answer, hold), self._loop).result()
+        return asyncio.run_coroutine_threadsafe(self._await(answer, hold), self._loop).result()
+
+    async def _await(self, work: Awaitable[object], hold: Hold) -> object:
+        task = asyncio.ensure_future(work)
+
+        def cancel() -> None:
+            with suppress(RuntimeError):  # The loop has closed, and the task with it.
+                self._loop.call_soon_threadsafe(task.cancel)
+
+        hold.lease.on_lost = cancel
+        if hold.lease.lost:
+            cancel()
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            # The loop is shutting down. Work that is handed back must not be claimed again here.
+            self.stop()
+            hold.withdraw()
+            raise
+        return task.result()
 
     def _end(self, hold: Hold, failure: BaseException | None) -> None:
         try:
@@ -205,14 +232,18 @@ class Worker:
             log.warning("could not end %s, so its lease will lapse: %s", hold.id, error)
 
 
-async def _until_lost(work: Awaitable[object], hold: Hold) -> object:
-    task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
-    hold.lease.on_lost = lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel)
-    if hold.lease.lost:
-        loop.call_soon(task.cancel)
-    return await task
+@contextmanager
+def _background_loop() -> Iterator[asyncio.AbstractEventLoop]:
+    loop = asyncio.new_event_loop()
 
+    def run() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop):
+            loop.run_forever()
 
-def _run_loop(loop: asyncio.AbstractEventLoop) -> None:
-    with asyncio.Runner(loop_factory=lambda: loop):
-        loop.run_forever()
+    thread = threading.Thread(target=run, name="settlement-worker-loop", daemon=True)
+    thread.start()
+    try:
+        yield loop
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join(1)

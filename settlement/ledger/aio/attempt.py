@@ -28,7 +28,7 @@ class AsyncAttempt:
     @property
     def cancelled(self) -> bool:
         """True once the work was cancelled, timed out or taken away: stop as soon as you can."""
-        return self._hold.lease.lost and not self._hold.published
+        return self._hold.cancelled
 
     async def progress(self, note: object, *, conn: object = None) -> None:
         """Say how far the work has come. The caller sees the latest note, also if it is lost."""

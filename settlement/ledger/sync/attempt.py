@@ -29,7 +29,7 @@ class Attempt:
     @property
     def cancelled(self) -> bool:
         """True once the work was cancelled, timed out or taken away: stop as soon as you can."""
-        return self._hold.lease.lost and not self._hold.published
+        return self._hold.cancelled
 
     def progress(self, note: object, *, conn: object = None) -> None:
         """Say how far the work has come. The caller sees the latest note, also if it is lost."""

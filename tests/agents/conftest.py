@@ -1,0 +1,1 @@
+from tests.support.children import crash as crash, spawn as spawn

@@ -1,0 +1,54 @@
+"""Shorthand for tests of commands."""
+
+import time
+from contextlib import suppress
+
+import psutil
+
+from settlement import start_command, start_command_async
+from tests.support.bridge import Proxy
+from tests.support.helpers import eventually
+
+UNTIL_GO = "until [ -e go ]; do sleep 0.02; done"
+"""Shell that waits for a file named `go`."""
+
+
+def start(agent, key, argv, **options):
+    """`start_command` for either API. Text is a shell script."""
+    argv = ["sh", "-c", argv] if isinstance(argv, str) else argv
+    if isinstance(agent, Proxy):
+        return agent.bridge.call(lambda: start_command_async(agent.wrapped, key, argv, **options))
+    return start_command(agent, key, argv, **options)
+
+
+def result_of(agent, task):
+    (result,) = agent.wait([task], timeout=120).results
+    return result
+
+
+def printed_processes(agent, task):
+    """The processes whose ids are the first line that a running command prints."""
+    line = eventually(lambda: agent.output(task.id).data)
+    return [psutil.Process(int(pid)) for pid in line.split()]
+
+
+def gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def process_in(path):
+    """The process whose id a command has written to this file, once it has."""
+    return path.exists() and path.read_text().strip() and psutil.Process(int(path.read_text()))
+
+
+def peak_memory(process):
+    """The most memory that a process is seen to hold, from now until it exits."""
+    peak = 0
+    with suppress(psutil.NoSuchProcess):
+        while not gone(process):
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.002)
+    return peak

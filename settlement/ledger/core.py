@@ -16,9 +16,13 @@ from settlement.domain.errors import (
 from settlement.ledger.leases import Lease
 from settlement.ledger.shared import Shared
 from settlement.ledger.write import Command as Command, Write
+from settlement.store import forks
 from settlement.store.runtime import Blocking, Operation, Runtime, T, drive
 from settlement.store.session import PATIENCE, Database, Disconnected, Job, Transaction
 from settlement.store.watcher import Watch
+
+OPENING_PATIENCE = 2.0
+"""Seconds for which opening a ledger outlasts dropped connections."""
 
 log = logging.getLogger("settlement")
 
@@ -45,6 +49,12 @@ class Core:
         self.runtime = runtime
         self.last_paged: tuple[object, bytes, bool] | None = None
         self._lent: dict[int, Block] = {}
+        forks.per_process(self)
+
+    def start_afresh(self) -> None:
+        """An open transaction stays the parent's: a forked child neither joins nor ends it."""
+        for block in self._lent.values():
+            block.ended = True
 
     def watch(self, *topics: str) -> Watch:
         return Watch(self.shared.watcher, topics, self.runtime.signal())
@@ -67,13 +77,15 @@ class Core:
         """Run a command in the transaction of `conn`, or else commit it by itself."""
         block = await self.enclosing_block(conn)
         write = Write(self.shared, command)
-        if block and block.transaction.is_open:
+        if block and not block.ended and block.transaction.is_open:
             async with self.runtime.exclusive(block):
                 answer = await write.run(block.transaction.session)
             block.writes.append(write)
             return answer
         if block:
-            raise NotInTransaction("ledger.transaction() was ended by hand; let its block end it")
+            raise NotInTransaction(
+                "conn's transaction was ended by hand, or is the parent process's"
+            )
         if conn is not None:
             can_await = not isinstance(self.runtime, Blocking)
             async with self.runtime.exclusive(conn):
@@ -166,6 +178,8 @@ class Core:
 
     async def end(self, block: Block, *, commit: bool) -> None:
         del self._lent[id(block.transaction.connection)]
+        if block.ended:
+            return
         _blocks.set(tuple([outer for outer in block.outer if not outer.ended]))
         try:
             await block.transaction.end(commit=commit)
@@ -187,7 +201,7 @@ class SyncCore(Core):
         super().__init__(shared, shared.backend, Blocking())
         if not shared.opened:
             try:
-                shared.open()
+                self.open()
             except BaseException:
                 shared.close()
                 raise
@@ -200,7 +214,8 @@ class SyncCore(Core):
         return work(self)
 
     def open(self) -> None:
-        """It was opened when it was made."""
+        if not self.shared.opened:
+            drive(self.persist(lambda: self.runtime.offload(self.shared.open), OPENING_PATIENCE))
 
     def close(self) -> None:
         self.shared.close()

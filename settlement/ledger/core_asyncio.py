@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from settlement.domain.errors import LedgerClosed
-from settlement.ledger.core import Core, SyncCore
+from settlement.ledger.core import OPENING_PATIENCE, Core, SyncCore
 from settlement.ledger.shared import Shared
 from settlement.store.runtime import Operation, T
 from settlement.store.runtime_asyncio import Asyncio
@@ -35,7 +35,7 @@ class AsyncCore(Core):
             if self.shared.closed:
                 raise LedgerClosed("the ledger is closed; open a new one")
             if not self.shared.opened:
-                await asyncio.to_thread(self.shared.open)
+                await self.persist(lambda: asyncio.to_thread(self.shared.open), OPENING_PATIENCE)
 
     async def close(self) -> None:
         if not self.shared.closed:

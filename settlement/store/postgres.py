@@ -15,7 +15,7 @@ from settlement.store import schema
 from settlement.store.postgres_pool import Connections
 from settlement.store.postgres_session import PostgresSession, schema_renderer, translate
 from settlement.store.runtime import drive
-from settlement.store.session import PATIENCE, Driver, Session
+from settlement.store.session import Disconnected, Driver, Session
 
 # Unless the URL says otherwise: notice a dead server or network within about half a minute.
 _TIMEOUTS = {
@@ -53,7 +53,8 @@ class Postgres(Connections):
             return psycopg.connect(self.conninfo, **self.options)
         except psycopg.Error as error:
             reason = " ".join(str(error).split())
-            raise Unavailable(f"cannot connect to PostgreSQL: {reason}") from None
+            kind = Disconnected if "closed the connection" in reason else Unavailable
+            raise kind(f"cannot connect to PostgreSQL: {reason}") from None
 
     def prepare(self, *, create: bool) -> None:
         query = """SELECT pg_backend_pid(), current_schema(), current_database(),
@@ -83,9 +84,8 @@ class Postgres(Connections):
 
     @contextmanager
     def snapshot(self) -> Iterator[Session]:
-        line = drive(self.take(PATIENCE))
+        line = drive(self.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))
         try:
-            drive(line.own.fetch("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))
             yield line.own
         finally:
             drive(line.end(commit=False))

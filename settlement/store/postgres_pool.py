@@ -1,6 +1,7 @@
 """The ledger's own PostgreSQL connections, blocking or async, all in autocommit."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol
@@ -15,7 +16,7 @@ from settlement.store import forks
 from settlement.store.postgres_drivers import AsyncPsycopgDriver, LibpqDriver, PsycopgDriver
 from settlement.store.postgres_session import BEGIN, NOTIFY, PostgresSession
 from settlement.store.runtime import T, resolved
-from settlement.store.session import PATIENCE, Driver, Job
+from settlement.store.session import PATIENCE, Disconnected, Driver, Job
 
 POOL_SIZE = 16
 
@@ -133,8 +134,7 @@ class Connections:
                 raise PoolClosed
             if not self._pool or self._pool.closed:
                 await resolved(self._open_pool())
-            getting = self._pool.getconn(patience)
-            connection = getting if self._blocking else await getting
+            connection = await self._get(time.monotonic() + patience)
         except BaseException as error:
             self._users.pop()
             if isinstance(error, PoolClosed):
@@ -147,6 +147,16 @@ class Connections:
             raise
         line = connection.line = connection.line or Line(self._server, connection, self._put)
         return line
+
+    async def _get(self, give_up: float) -> Any:
+        # Once the pool has given up on a server, only a new request makes it try again.
+        while True:
+            try:
+                getting = self._pool.getconn(0.5)
+                return getting if self._blocking else await getting
+            except PoolTimeout:
+                if time.monotonic() > give_up:
+                    raise
 
     def _take_spare(self) -> Line | None:
         try:
@@ -194,14 +204,19 @@ class Connections:
         await line.end(commit=True)
         return answer
 
-    async def begin(self) -> Line:
-        line = await self.take(PATIENCE)
-        try:
-            await line.own.fetch(BEGIN)
-        except BaseException:
-            await line.end(commit=False)
-            raise
-        return line
+    async def begin(self, statement: str = BEGIN) -> Line:
+        dead = 0
+        while True:
+            line = await self.take(PATIENCE)
+            try:
+                await line.own.fetch(statement)
+            except BaseException as error:
+                await line.end(commit=False)
+                dead += 1  # After a restart, every pooled connection fails once.
+                if not isinstance(error, Disconnected) or dead > POOL_SIZE:
+                    raise
+            else:
+                return line
 
     async def close(self) -> None:
         self._closed = True

@@ -84,7 +84,7 @@ class Core:
             return answer
         if block:
             raise NotInTransaction(
-                "conn's transaction was ended by hand, or is the parent process's"
+                "the transaction was ended by hand, or is a parent process's"
             )
         if conn is not None:
             can_await = not isinstance(self.runtime, Blocking)

@@ -15,7 +15,7 @@ from settlement.store import schema
 from settlement.store.postgres_pool import Connections
 from settlement.store.postgres_session import PostgresSession, schema_renderer, translate
 from settlement.store.runtime import drive
-from settlement.store.session import Disconnected, Driver, Session
+from settlement.store.session import PATIENCE, Disconnected, Driver, Session
 
 # Unless the URL says otherwise: notice a dead server or network within about half a minute.
 _TIMEOUTS = {

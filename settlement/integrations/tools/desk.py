@@ -120,6 +120,11 @@ class Desk:
         reply = await self._reply(haul._replace(running=[]))
         return replace(reply, text=f"Background tasks have ended. {reply.text}")
 
+    def take_back(self, receipts: Iterable[str]) -> None:
+        """Offer these results again, since the reply that held them was dropped."""
+        with self._lock:
+            self._handed_out -= _result_ids(receipts)
+
     async def digest(self) -> str:
         tasks = await self._tasks(State.PENDING, State.PRODUCED, State.QUEUED)
         heading = f"Outstanding background tasks. {wording.DATA_NOTICE}"

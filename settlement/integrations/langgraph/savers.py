@@ -1,0 +1,244 @@
+"""LangGraph's own savers, made to admit results in the transaction that stores a checkpoint.
+
+`put_writes` admits nothing. A run that begins with new input discards the pending writes of an
+unfinished step, so a result that was settled into one could be lost.
+"""
+
+import asyncio
+import copy
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
+from typing import Any, TypeVar
+
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from psycopg_pool import AsyncConnectionPool, ConnectionPool
+
+from settlement import AsyncLedger, InvalidArgument, Ledger
+from settlement.integrations.stamps import Stamp, admit_all
+from settlement.integrations.tools.binding import blocking
+
+S = TypeVar("S", bound=BaseCheckpointSaver[str])
+Put = tuple[RunnableConfig, Checkpoint, CheckpointMetadata, ChannelVersions]
+
+_REMEMBERED = 1024
+
+
+def thread_of(config: RunnableConfig) -> str:
+    return str(config["configurable"]["thread_id"])
+
+
+def messages_in(value: object, depth: int = 3) -> Iterator[BaseMessage]:
+    """The messages in a state, under whichever keys."""
+    if isinstance(value, BaseMessage):
+        yield value
+    elif depth and isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from messages_in(item, depth - 1)
+
+
+def stamps_in(messages: Iterable[BaseMessage], thread: str) -> set[Stamp]:
+    return {stamp for m in messages if (stamp := Stamp.read(m.response_metadata, thread))}
+
+
+class Settling:
+    """Works out which results a checkpoint adds to its parent."""
+
+    ledger: Any
+    _recent: dict[str, set[Stamp]]
+    """The stamps in recently stored checkpoints, which spares most reads of a parent."""
+
+    pending: dict[str, set[Stamp]]
+    """By checkpoint, the stamps in the writes that a resumed step will keep and not redo."""
+
+    def _loaded(self, found: CheckpointTuple | None) -> CheckpointTuple | None:
+        if found and (stamps := _written(found)):
+            _keep(self.pending, found.checkpoint["id"], stamps)
+        return found
+
+    def _stamps(self, config: RunnableConfig, checkpoint: Checkpoint) -> set[Stamp]:
+        # The other channels hold input and packets that are not yet part of the state.
+        state = [v for k, v in checkpoint["channel_values"].items() if not k.startswith("__")]
+        return stamps_in(messages_in(state), thread_of(config))
+
+    def _needs_parent(self, put: Put, stamps: set[Stamp]) -> bool:
+        parent = put[0]["configurable"].get("checkpoint_id")
+        return bool(parent and (_has_deltas(put) or (stamps and parent not in self._recent)))
+
+    def _news(self, put: Put, stamps: set[Stamp], parent: CheckpointTuple | None) -> set[Stamp]:
+        config = put[0]
+        if parent is None:
+            return stamps - self._recent.get(config["configurable"].get("checkpoint_id", ""), set())
+        if _has_deltas(put):
+            stamps = stamps | _written(parent)
+        return stamps - self._stamps(config, parent.checkpoint)
+
+
+def _keep(memory: dict[str, set[Stamp]], checkpoint_id: str, stamps: set[Stamp]) -> None:
+    memory[checkpoint_id] = stamps
+    if len(memory) > _REMEMBERED:
+        for oldest in list(memory)[: _REMEMBERED // 2]:
+            memory.pop(oldest, None)
+
+
+def _written(found: CheckpointTuple) -> set[Stamp]:
+    writes = [value for _, _, value in found.pending_writes or ()]
+    return stamps_in(messages_in(writes), thread_of(found.config))
+
+
+def _has_deltas(put: Put) -> bool:
+    """A `DeltaChannel` is not in the checkpoint, which instead takes on its parent's writes."""
+    metadata = put[2]
+    return metadata.get("source") == "loop" and "counters_since_delta_snapshot" in metadata
+
+
+class _Blocking(Settling, BaseCheckpointSaver[str]):
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self._loaded(super().get_tuple(config))
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        put, stamps = (config, checkpoint, metadata, new_versions), self._stamps(config, checkpoint)
+        parent = self.get_tuple(config) if self._needs_parent(put, stamps) else None
+        if news := self._news(put, stamps, parent):
+            stored = self._put_and_admit(put, news)
+        else:
+            stored = super().put(*put)
+        _keep(self._recent, checkpoint["id"], stamps)
+        return stored
+
+    def _admit(self, put: Put, stamps: set[Stamp], conn: object) -> None:
+        blocking(admit_all(self.ledger.agent(thread_of(put[0])), stamps, conn))
+
+    def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
+        raise NotImplementedError
+
+
+class _Async(Settling, BaseCheckpointSaver[str]):
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self._loaded(await super().aget_tuple(config))
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        put, stamps = (config, checkpoint, metadata, new_versions), self._stamps(config, checkpoint)
+        parent = await self.aget_tuple(config) if self._needs_parent(put, stamps) else None
+        if news := self._news(put, stamps, parent):
+            stored = await asyncio.shield(self._put_and_admit(put, news))
+        else:
+            stored = await super().aput(*put)
+        _keep(self._recent, checkpoint["id"], stamps)
+        return stored
+
+    async def _admit(self, put: Put, stamps: set[Stamp], conn: object) -> None:
+        await admit_all(self.ledger.agent(thread_of(put[0])), stamps, conn)
+
+    async def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
+        raise NotImplementedError
+
+
+class _Uncommitting(SqliteSaver):
+    """The stock cursor commits even after an error, which would settle with no checkpoint."""
+
+    @contextmanager
+    def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:
+        with closing(self.conn.cursor()) as cursor:
+            yield cursor
+
+
+class _Sqlite(_Blocking, SqliteSaver):
+    def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
+        with self.lock, self.conn:
+            self.setup()
+            self.conn.execute("BEGIN IMMEDIATE")
+            self._admit(put, stamps, self.conn)
+            return _Uncommitting(self.conn, serde=self.serde).put(*put)
+
+
+class _AsyncSqlite(_Async, AsyncSqliteSaver):
+    async def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
+        await self.setup()
+        unlocked = copy.copy(self)
+        unlocked.lock = asyncio.Lock()
+        async with self.lock:
+            try:
+                await self.conn.execute("BEGIN IMMEDIATE")
+                await self._admit(put, stamps, self.conn)
+                return await AsyncSqliteSaver.aput(unlocked, *put)  # It commits, as its last step.
+            except BaseException:
+                await self.conn.rollback()
+                raise
+
+
+class _Postgres(_Blocking, PostgresSaver):
+    def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
+        with self.lock, ExitStack() as stack:
+            conn = self.conn
+            if isinstance(conn, ConnectionPool):
+                conn = stack.enter_context(conn.connection())
+            stack.enter_context(conn.transaction())
+            self._admit(put, stamps, conn)
+            return PostgresSaver(conn, serde=self.serde).put(*put)
+
+
+class _AsyncPostgres(_Async, AsyncPostgresSaver):
+    async def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
+        async with AsyncExitStack() as stack:
+            conn = self.conn
+            if isinstance(conn, AsyncConnectionPool):
+                conn = await stack.enter_async_context(conn.connection())
+            else:
+                await stack.enter_async_context(self.lock)
+            await stack.enter_async_context(conn.transaction())
+            await self._admit(put, stamps, conn)
+            return await AsyncPostgresSaver(conn, serde=self.serde).aput(*put)
+
+
+_SETTLING: dict[type, Any] = {
+    SqliteSaver: _Sqlite,
+    AsyncSqliteSaver: _AsyncSqlite,
+    PostgresSaver: _Postgres,
+    AsyncPostgresSaver: _AsyncPostgres,
+}
+
+
+def settling(saver: S, ledger: Ledger | AsyncLedger) -> S:
+    """A checkpointer like `saver`, on its connection or pool, that settles what it stores.
+
+    Args:
+        saver: One of LangGraph's SQLite or PostgreSQL savers, on the ledger's database.
+        ledger: An `AsyncLedger` for an async saver, else a `Ledger`.
+    """
+    name = type(saver).__name__
+    if (kind := _SETTLING.get(type(saver))) is None:
+        known = ", ".join(known.__name__ for known in _SETTLING)
+        raise InvalidArgument(f"a {name} cannot commit with the ledger; use one of {known}")
+    needed = AsyncLedger if issubclass(kind, _Async) else Ledger
+    if not isinstance(ledger, needed):
+        raise InvalidArgument(f"{name} needs {needed.__name__}, not {type(ledger).__name__}")
+    if getattr(saver, "pipe", None):
+        raise InvalidArgument("a saver in pipeline mode cannot admit; leave out pipeline=True")
+    made: S = object.__new__(kind)
+    vars(made).update(vars(saver), ledger=ledger, _recent={}, pending={})
+    return made

@@ -5,7 +5,7 @@ import pytest
 from settlement import AlreadySettled, NotOwner
 from tests.support.children import die
 from tests.support.helpers import Transcript
-from tests.support.turns import deliver, due, fail_a_turn, values
+from tests.support.turns import deliver, due, fail_a_turn, next_due, values
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_the_lineage_survives_yields_waits_work_items_and_a_kill(ledger, chat, r
         first.park([child])
     ledger.publish(child.id, "clean")
     crash(move_to_a_work_item_and_die)
-    assert due(ledger, timeout=30) == {"reviewer": "retry"}
+    assert next_due(ledger) == {"reviewer": "retry"}
     with reviewer.turn(if_due=True) as last:
         assert last.serving == [call.id]
         receipt = last.answer(call, "approved")
@@ -121,7 +121,7 @@ def accept_and_die(ledger, url):
 def test_a_target_that_accepts_and_is_killed_is_due_again(url, ledger, chat, reviewer, crash):
     call, transcript = chat.call("k", to="reviewer"), Transcript(url)
     crash(accept_and_die, url)
-    assert due(ledger, timeout=30) == {"reviewer": "retry"}
+    assert next_due(ledger) == {"reviewer": "retry"}
     with reviewer.turn(if_due=True) as turn:
         assert [(c.accepted, c.message_id) for c in turn.calls()] == [(True, "m1")]
         with pytest.raises(AlreadySettled):

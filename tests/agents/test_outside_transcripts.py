@@ -6,7 +6,7 @@ import pytest
 
 from settlement import AlreadySettled, NotReserved
 from tests.support.children import die
-from tests.support.turns import due, values
+from tests.support.turns import due, next_due, values
 
 
 def messages(path):
@@ -37,7 +37,7 @@ def test_a_result_and_a_call_reach_the_file_once_wherever_the_kill_falls(ledger,
         receipt = ledger.publish(agent.open("k").id, "answer")
         call = ledger.agent("boss").call(step, to=step)
         crash(take_turn, path, step)
-        assert due(ledger, timeout=30) == {step: "retry"}
+        assert next_due(ledger) == {step: "retry"}
         take_turn(ledger, path)
 
         (message,) = messages(path)

@@ -9,7 +9,7 @@ import pytest
 from settlement import AgentBusy, Fenced, InvalidArgument, NestedTransaction
 from tests.support.children import BRIEF, CONTEXT, die, exit_code, opened
 from tests.support.helpers import Transcript, events, eventually
-from tests.support.turns import deliver, due, values
+from tests.support.turns import deliver, due, next_due, values
 
 
 def open_and_die(ledger):
@@ -29,7 +29,7 @@ def test_the_route_is_recorded_and_changes_nothing_else(ledger, crash):
     ledger.agent("unloaded").unload()
     with ledger.agent("next turn").turn():
         ledger.publish(tasks["next turn"].id, "answer")
-    assert due(ledger, prefix="crashed", timeout=30) == {"crashed": "retry"}
+    assert next_due(ledger, prefix="crashed") == {"crashed": "retry"}
     for name in ("crashed", "new", "yielded", "unloaded"):
         ledger.publish(tasks[name].id, "answer")
 

@@ -2,10 +2,17 @@
 
 import pytest
 
+from tests.support.helpers import eventually
+
 
 def due(ledger, **options):
     """Why each agent that needs a turn does."""
     return {wake.agent: wake.reason for wake in ledger.due(**options)}
+
+
+def next_due(ledger, **options):
+    """The same, as soon as any is. It looks more often than a blocked `due` would."""
+    return eventually(lambda: due(ledger, **options))
 
 
 def deliver(ledger, agent, results, message_id="m1"):

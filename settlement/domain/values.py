@@ -4,13 +4,16 @@ import dataclasses
 import json
 import traceback
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
+from itertools import chain
+from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
 from settlement.domain.errors import CorruptLedger, UnstorableValue
+from settlement.domain.json_forms import check_finite, fields_of, json_form, with_text_keys
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 200
@@ -18,6 +21,19 @@ MAX_DEPTH = 200
 TEXT, BYTES, JSON = b"t", b"b", b"j"
 MIXED = b"m"
 """JSON in which each string value starts with "t" for text or "b" for bytes in Base64."""
+
+_BINARY, _CONTAINERS = (bytes, bytearray), (dict, list)
+_PIECE = 64 * 1024
+_REMEMBERED = 4096
+"""How many containers a survey keeps in mind, which bounds its memory."""
+
+# Escaping to ASCII would join two lone surrogates into one character on the way back.
+_WRITERS = {
+    sort_keys: json.JSONEncoder(
+        ensure_ascii=False, check_circular=False, separators=(",", ":"), sort_keys=sort_keys
+    ).encode
+    for sort_keys in (False, True)
+}
 
 
 class Encoded(NamedTuple):
@@ -42,10 +58,12 @@ class Error:
 def error_of(error: BaseException | Error | str) -> Error:
     """The storable form of whatever a producer gives as its error."""
     if isinstance(error, BaseException):
-        return Error(type(error).__name__, str(error), "".join(traceback.format_exception(error)))
+        # Its summary, unlike `str`, survives an exception whose `__str__` raises.
+        report = traceback.TracebackException.from_exception(error)
+        return Error(type(error).__name__, str(report), "".join(report.format()))
     if isinstance(error, str):
         return Error("Error", error)
-    if isinstance(error, Error):
+    if isinstance(error, Error) and all(isinstance(f, str) for f in dataclasses.astuple(error)):
         return error
     raise UnstorableValue(f"an error must be an exception or text, not {type(error).__name__}")
 
@@ -102,12 +120,10 @@ def _check_size(size: int) -> None:
 
 
 def _dump(tag: bytes, data: object, *, sort_keys: bool) -> bytes:
-    # Escaping to ASCII would join two lone surrogates into one character on the way back.
     try:
-        text = json.dumps(data, ensure_ascii=False, separators=(",", ":"), sort_keys=sort_keys)
+        return tag + utf8(_WRITERS[sort_keys](data))
     except ValueError as error:
         raise UnstorableValue(f"the value cannot be written as JSON: {error}") from None
-    return tag + utf8(text)
 
 
 def _mark(leaf: str | bytes) -> str:
@@ -123,16 +139,33 @@ def _map_strings(data: Any, change: Callable[[Any], object]) -> Any:
         return {key: _map_strings(item, change) for key, item in data.items()}
     if isinstance(data, list):
         return [_map_strings(item, change) for item in data]
-    return change(data) if isinstance(data, str | bytes) else data
+    return change(data) if isinstance(data, (str, *_BINARY)) else data
+
+
+def _quoted_size(text: str) -> int:
+    """The bytes of `text` as a JSON string, found without writing a long one out at once."""
+    if len(text) <= _PIECE:
+        quoted = encode_basestring(text)
+        return len(quoted if quoted.isascii() else utf8(quoted))
+    _check_size(len(text))
+    return 2 + sum(_quoted_size(text[i : i + _PIECE]) - 2 for i in range(0, len(text), _PIECE))
+
+
+def _check_depth(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise UnstorableValue(f"the value is nested deeper than {MAX_DEPTH}, or holds itself")
 
 
 class _Survey:
-    """One walk that checks the limits and turns models and dataclasses into plain data."""
+    """One walk that checks the limits and turns models and dataclasses into plain data.
+
+    Nothing is written out before it is known to fit, and what is plain already is not copied.
+    """
 
     def __init__(self) -> None:
         self.has_bytes = False
         self.sorted = True
-        self._size = 0  # Never more than the encoded size.
+        self._size = 0  # Close to the encoded size, and never more.
         self._deepest = 0
         # A container that is met again is not walked again, so that a small structure
         # that shares its parts is refused at once if it would unfold to a huge one.
@@ -141,84 +174,105 @@ class _Survey:
     def plain(self, value: Any, depth: int, *, lenient: bool) -> object:
         """`lenient` is set inside models and dataclasses, which are stored as their JSON form."""
         if isinstance(value, str):
-            self._size += len(value) + 2
+            self._size += _quoted_size(value)
         elif isinstance(value, int):
-            self._size += 1 + value.bit_length() // 4
-        elif value is None or isinstance(value, float):
-            self._size += 3
-        elif isinstance(value, bytes | bytearray):
-            self._size += len(value) + 2
+            self._size += value.bit_length() * 3 // 10 or 1
+        elif isinstance(value, float):
+            self._size += len(float.__repr__(value))
+        elif value is None:
+            self._size += 4
+        elif isinstance(value, _BINARY):
+            self._size += len(value) * 4 // 3 + 3
             self.has_bytes = True
-            return bytes(value)
         else:
-            return self._container(value, depth, lenient)
+            value = self._container(value, depth, lenient)
+        if self._size > MAX_BYTES:  # Spares each item a call.
+            _check_size(self._size)
         return value
 
     def _container(self, value: object, depth: int, lenient: bool) -> object:
+        start, deepest = self._size, self._deepest
         if seen := self._seen.get((id(value), lenient)):
             _, data, size, height = seen
             self._size += size
-            self._reach(depth + height)
+            _check_depth(depth + height)
         else:
-            start, deepest, self._deepest = self._size, self._deepest, depth
+            self._deepest = depth
             data = self._unfold(value, depth, lenient)
-            self._seen[id(value), lenient] = value, data, self._size - start, self._deepest - depth
-            self._reach(deepest)
-        _check_size(self._size)
+            height = self._deepest - depth
+            if len(self._seen) == _REMEMBERED:
+                self._seen.clear()
+            self._seen[id(value), lenient] = value, data, self._size - start, height
+        self._deepest = max(deepest, depth + height)
         return data
 
-    def _reach(self, depth: int) -> None:
-        if depth > MAX_DEPTH:
-            raise UnstorableValue(f"the value is nested deeper than {MAX_DEPTH}, or holds itself")
-        self._deepest = max(self._deepest, depth)
-
     def _unfold(self, value: Any, depth: int, lenient: bool) -> object:
-        if not isinstance(value, dict | list):
+        if not isinstance(value, _CONTAINERS):
             value, lenient = _json_form(value, lenient), True
-            if not isinstance(value, dict | list):
+            if not isinstance(value, _CONTAINERS):
                 return self.plain(value, depth, lenient=True)
-        depth += 1
-        self._reach(depth)
+        self._deepest = depth = depth + 1
+        _check_depth(depth)
         self._size += len(value) + 1
         _check_size(self._size + len(value))
-        if isinstance(value, list):
-            items = []
-            for item in value:  # A comprehension would take one more frame for each level.
-                items.append(self.plain(item, depth, lenient=lenient))  # noqa: PERF401
-            return items
-        fields, previous = {}, ""
-        for key, item in value.items():
-            name = key if isinstance(key, str) else _json_key(key, lenient)
-            self._size += len(name) + 3
-            self.sorted &= previous <= name
-            fields[name], previous = self.plain(item, depth, lenient=lenient), name
+        if isinstance(value, dict):
+            value = self._with_text_keys(value, lenient)
+        data = value
+        for place, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if (form := self.plain(item, depth, lenient=lenient)) is not item:
+                if data is value:
+                    data = dict(value) if isinstance(value, dict) else list(value)
+                data[place] = form
+        return data
+
+    def _with_text_keys(self, fields: dict[Any, Any], lenient: bool) -> dict[str, Any]:
+        previous, size = "", self._size
+        for key in fields:
+            if not isinstance(key, str):
+                if not lenient:
+                    raise UnstorableValue(f"dict keys must be text, not {type(key).__name__}")
+                return self._with_text_keys(with_text_keys(fields), lenient)
+            size += _quoted_size(key) + 1
+            self.sorted &= previous <= key
+            previous = key
+        self._size = size
         return fields
 
 
-def _json_form(value: Any, lenient: bool) -> object:
-    """One step from an object towards plain data."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if lenient and isinstance(value, tuple):
-        return list(value)
-    try:
-        if isinstance(value, BaseModel):
-            # Pydantic's JSON mode would lose NaN and refuse lone surrogates and binary data.
-            return value.model_dump()
-        if lenient and isinstance(value, set | frozenset):
-            return sorted(to_jsonable_python(value), key=repr)
-        if lenient:
-            return to_jsonable_python(value, inf_nan_mode="constants")
-    except (ValueError, TypeError) as error:
-        raise UnstorableValue(f"a {type(value).__name__} has no JSON form: {error}") from None
-    raise UnstorableValue(
-        f"a {type(value).__name__} would not come back equal; use text, bytes, numbers, "
-        "lists, dicts, a pydantic model or a dataclass"
-    )
+def _json_form(value: object, lenient: bool) -> object:
+    if isinstance(value, BaseModel):
+        _check_size(_unfolded_size(value, 0, {}))
+    elif not lenient and fields_of(value) is None:
+        raise UnstorableValue(
+            f"a {type(value).__name__} would not come back equal; use text, bytes, numbers, "
+            "lists, dicts, a pydantic model or a dataclass"
+        )
+    return json_form(value)
 
 
-def _json_key(key: object, lenient: bool) -> str:
-    if not lenient:
-        raise UnstorableValue(f"dict keys must be text, not {type(key).__name__}")
-    form = _json_form(key, lenient)
-    return form if isinstance(form, str) else json.dumps(form)
+def _unfolded_size(value: Any, depth: int, sizes: dict[int, int]) -> int:
+    """Roughly the least that a model dumps to. Pydantic would copy each shared part first."""
+    parts: Iterable[object]
+    if isinstance(value, str | bytes | bytearray):
+        return len(value)
+    if isinstance(value, int | float | None):
+        return 1
+    if id(value) in sizes:
+        return sizes[id(value)]
+    if isinstance(value, BaseModel):
+        hidden = {name for name, field in type(value).model_fields.items() if field.exclude}
+        fields = vars(value) | (value.model_extra or {})
+        parts = [part for name, part in fields.items() if name not in hidden]
+    elif isinstance(value, dict):
+        parts = chain(value, value.values())
+    elif isinstance(value, list | tuple | deque | set | frozenset):
+        parts = value
+    elif named := fields_of(value):
+        parts = named.values()
+    else:
+        check_finite(value)
+        return 1
+    _check_depth(depth)
+    sizes[id(value)] = 0  # A cycle is pydantic's to refuse, unless a serializer breaks it.
+    sizes[id(value)] = 1 + sum(1 + _unfolded_size(part, depth + 1, sizes) for part in parts)
+    return sizes[id(value)]

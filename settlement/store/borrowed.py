@@ -4,17 +4,19 @@ import sqlite3
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from weakref import WeakSet
 
 from projections.rows import Row
-from settlement.domain.errors import InvalidArgument, WrongDatabase
+from settlement.domain.errors import InvalidArgument, NotInTransaction, Unavailable, WrongDatabase
 from settlement.store.postgres_session import numbered
 from settlement.store.runtime import resolved
 from settlement.store.session import Backend, Driver, Rows, Session
 from settlement.store.sqlite_session import Sqlite3Driver
 
 _IDLE = 0  # libpq's PQTRANS_IDLE
+_ALCHEMY_ASYNC = "sqlalchemy.ext.asyncio"
+_ALCHEMY_DRIVERS = ("pysqlite", "aiosqlite", "psycopg", "asyncpg")
 
 
 class Lent(NamedTuple):
@@ -23,7 +25,7 @@ class Lent(NamedTuple):
     driver: Driver
     dialect: str
     raw: Any
-    is_async: bool
+    in_savepoint: bool = False
 
 
 class AiosqliteDriver:
@@ -68,42 +70,92 @@ def _is(conn: object, module: str, *classes: str) -> bool:
     return loaded is not None and isinstance(conn, tuple(getattr(loaded, c) for c in classes))
 
 
-async def _recognise(conn: Any, *, can_await: bool) -> Lent:
+def _unscoped(conn: Any) -> Any:
+    """The session that one of SQLAlchemy's registries stands for."""
+    scoped = _is(conn, "sqlalchemy.orm", "scoped_session")
+    return conn() if scoped or _is(conn, _ALCHEMY_ASYNC, "async_scoped_session") else conn
+
+
+def _is_async(conn: object) -> bool:
+    return (
+        _is(conn, "aiosqlite", "Connection")
+        or _is(conn, "psycopg", "AsyncConnection")
+        or _is(conn, _ALCHEMY_ASYNC, "AsyncConnection", "AsyncSession")
+    )
+
+
+async def _recognise(conn: Any) -> Lent | None:
     if isinstance(conn, sqlite3.Connection):
-        return Lent(Sqlite3Driver(conn), "sqlite", conn, is_async=False)
+        return Lent(Sqlite3Driver(conn), "sqlite", conn)
     if _is(conn, "aiosqlite", "Connection"):
-        return Lent(AiosqliteDriver(conn), "sqlite", conn, is_async=True)
+        return Lent(AiosqliteDriver(conn), "sqlite", conn)
     if _is(conn, "psycopg", "Connection", "AsyncConnection"):
         from settlement.store.postgres_drivers import AsyncPsycopgDriver, PsycopgDriver
 
-        is_async = _is(conn, "psycopg", "AsyncConnection")
-        driver = AsyncPsycopgDriver(conn) if is_async else PsycopgDriver(conn)
-        return Lent(driver, "postgresql", conn, is_async)
-    if _is(conn, "sqlalchemy.orm", "Session", "scoped_session"):
-        conn = conn.connection()
-    elif can_await and _is(conn, "sqlalchemy.ext.asyncio", "AsyncSession", "async_scoped_session"):
-        conn = await conn.connection()
-    is_async = _is(conn, "sqlalchemy.ext.asyncio", "AsyncConnection")
-    if is_async or _is(conn, "sqlalchemy", "Connection"):
-        pooled = (conn.sync_connection if is_async else conn).connection
-        raw = pooled.driver_connection if conn.dialect.name == "sqlite" else pooled.dbapi_connection
-        return Lent(AlchemyDriver(conn), conn.dialect.name, raw, is_async)
-    raise InvalidArgument(
-        f"conn cannot be a {type(conn).__name__}; Ledger takes a sqlite3, psycopg or SQLAlchemy "
-        "connection or session, and AsyncLedger their async forms or aiosqlite's"
-    )
+        driver = AsyncPsycopgDriver(conn) if _is_async(conn) else PsycopgDriver(conn)
+        return Lent(driver, "postgresql", conn)
+    if _is(conn, "sqlalchemy.orm", "Session") or _is(conn, _ALCHEMY_ASYNC, "AsyncSession"):
+        conn = await resolved(conn.connection())
+    if _is(conn, "sqlalchemy", "Connection") or _is(conn, _ALCHEMY_ASYNC, "AsyncConnection"):
+        pooled = await conn.get_raw_connection() if _is_async(conn) else conn.connection
+        if conn.dialect.driver not in _ALCHEMY_DRIVERS:
+            raise ValueError(f"its driver is none of {', '.join(_ALCHEMY_DRIVERS)}")
+        # asyncpg has no autocommit setting; SQLAlchemy's adapter for it does.
+        on_asyncpg = conn.dialect.driver == "asyncpg"
+        raw = pooled.dbapi_connection if on_asyncpg else pooled.driver_connection
+        return Lent(AlchemyDriver(conn), conn.dialect.name, raw, conn.in_nested_transaction())
+    return None
+
+
+async def _lent(conn: object, *, can_await: bool) -> Lent:
+    conn = _unscoped(conn)
+    what = f"conn ({type(conn).__name__})"
+    if _is_async(conn) and not can_await:
+        raise InvalidArgument(f"{what} is async, so it needs AsyncLedger")
+    try:
+        if lent := await _recognise(conn):
+            _check_settings(lent.raw)
+    except Exception as error:  # It is closed, unbound or another thread's, or cannot connect.
+        problem = (
+            Unavailable if isinstance(error, OSError) or hasattr(error, "orig") else InvalidArgument
+        )
+        raise problem(f"{what} cannot be used: {error}") from error
+    if lent is None:
+        raise InvalidArgument(
+            f"{what} is no connection that the ledger knows; Ledger takes a sqlite3, psycopg or "
+            "SQLAlchemy connection or session, and AsyncLedger their async forms or aiosqlite's"
+        )
+    if can_await and not _is_async(conn):
+        raise InvalidArgument(f"{what} is blocking, so it needs Ledger")
+    return lent
+
+
+def _check_settings(raw: Any) -> None:
+    # There, answers come late, and the connection does not say whether it has a transaction.
+    if hasattr(raw, "pgconn") and not raw.closed and raw.pgconn.pipeline_status:
+        raise ValueError("it is in pipeline mode; make this call outside the pipeline")
+    if getattr(raw, "text_factory", str) is bytes:
+        raise ValueError("it has text_factory=bytes, and the ledger needs to read text")
+
+
+def _sqlite_mode(raw: Any) -> Literal["autocommit", "legacy", "manual"]:
+    """In its legacy mode, sqlite3 begins a transaction only just before a row is changed."""
+    raw = getattr(raw, "_conn", raw)  # aiosqlite does not pass on `autocommit`.
+    chosen = getattr(raw, "autocommit", None)  # From Python 3.12.
+    if isinstance(chosen, bool):
+        return "autocommit" if chosen else "manual"
+    return "autocommit" if raw.isolation_level is None else "legacy"
 
 
 def _would_autocommit(lent: Lent) -> bool:
     raw = lent.raw
     if lent.dialect == "sqlite":
-        raw = getattr(raw, "_conn", raw)  # aiosqlite does not pass on `autocommit`.
-        by_itself = raw.isolation_level is None or getattr(raw, "autocommit", None) is True
-        return by_itself and not raw.in_transaction
+        return _sqlite_mode(raw) == "autocommit" and not raw.in_transaction
     if not raw.autocommit:
         return False
-    pgconn = getattr(getattr(raw, "driver_connection", raw), "pgconn", None)
-    return pgconn is None or pgconn.transaction_status == _IDLE
+    if hasattr(raw, "pgconn"):
+        return not is_mid_transaction(raw)
+    return not raw.driver_connection.is_in_transaction()
 
 
 def is_mid_transaction(conn: Any) -> bool:
@@ -111,7 +163,7 @@ def is_mid_transaction(conn: Any) -> bool:
     if hasattr(conn, "pgconn"):
         return not conn.closed and conn.pgconn.transaction_status != _IDLE
     try:
-        state = getattr(conn, "in_transaction", False)
+        state = getattr(_unscoped(conn), "in_transaction", False)
     except (sqlite3.Error, ValueError):  # It has been closed.
         return False
     return bool(state() if callable(state) else state)
@@ -126,10 +178,7 @@ class Borrower:
 
     async def borrow(self, conn: object, *, can_await: bool) -> Session | None:
         """A session in the connection's transaction, or None if it commits each statement."""
-        lent = await _recognise(conn, can_await=can_await)
-        if lent.is_async != can_await:
-            kind, right = ("async", "AsyncLedger") if lent.is_async else ("blocking", "Ledger")
-            raise InvalidArgument(f"conn is {kind}, so it needs {right}")
+        lent = await _lent(conn, can_await=can_await)
         session = self._backend.session(lent.driver)
         # SQLite's check is cheap, and as a statement it makes SQLAlchemy begin.
         if lent.dialect == "sqlite" or lent.raw not in self._checked:
@@ -143,6 +192,13 @@ class Borrower:
                 self._checked.add(lent.raw)
         if _would_autocommit(lent):
             return None
+        if lent.dialect == "sqlite" and lent.in_savepoint and _sqlite_mode(lent.raw) == "legacy":
+            # SQLite does not say whether there is a transaction around a savepoint.
+            raise NotInTransaction(
+                "with sqlite3's default transaction control, releasing this savepoint may commit "
+                "it; make the call outside begin_nested(), or set the driver's isolation_level "
+                "to None and have the engine emit BEGIN"
+            )
         if lent.dialect == "sqlite" and not lent.raw.in_transaction:
             await session.fetch("BEGIN IMMEDIATE")
         return session

@@ -45,7 +45,8 @@ def preview(result: Result, max_bytes: int) -> Result:
     if error:
         message = _clip(error.message, max_bytes if value is None else max_bytes // 2)
         max_bytes -= len(utf8(message))
-        error = Error(error.type, message, "" if value else _clip(error.traceback, max_bytes))
+        traceback = _clip(error.traceback, max_bytes) if value is None else ""
+        error = Error(error.type, message, traceback)
     if value is not None:
         flat = _flat(value)
         value = flat[:max_bytes] if isinstance(flat, bytes) else _clip(flat, max_bytes)

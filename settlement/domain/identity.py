@@ -30,7 +30,7 @@ def checked_name(name: object, what: str) -> str:
         raise InvalidName(f"{what} must have 1 to {MAX_NAME:,} characters, not {len(name):,}")
     if _UNSTORABLE.search(name):
         raise InvalidName(f"{what} {name!r} must not contain NUL or a lone surrogate")
-    return name
+    return str.__str__(name)  # A subclass, such as an enum, may format as something else.
 
 
 def _hash(text: str) -> str:

@@ -87,7 +87,10 @@ async def admit(
         taken[:] = [item for item, (state, _) in items.items() if state is not State.QUEUED]
         if taken:
             await audit_repeat(unit)
-            same = exist_ok and set(items.values()) == {(goal, message_id)}
+            same = exist_ok and set(items.values()) <= {
+                (goal, message_id),
+                (State.SETTLED, message_id),
+            }
             return _settlements(unit, taken, duplicate=True), not same
         for id, request in items:
             unit.apply(id, c.Admit(message_id, caller.turn, id in cut, request, reserve))

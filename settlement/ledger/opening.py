@@ -92,7 +92,7 @@ def _checked(caller: Caller, terms: Terms) -> c.Open:
         raise InvalidArgument("a call needs the name of the agent to call")
     return c.Open(
         key="",
-        kind=str(checked_name(terms.kind, "kind")),
+        kind=checked_name(terms.kind, "kind"),
         target=arguments.optional_name(terms.target, "target"),
         silence=arguments.optional_seconds(terms.silence, "silence"),
         max_attempts=arguments.count(terms.max_attempts, "max_attempts"),

@@ -65,6 +65,8 @@ class Sight:
             found = await self.session.fetch(queries.BODIES, ids=json_list(missing), slot=slot)
             for id, data in found:
                 if data is None:
+                    (task,) = await self.load([id])
+                    _check_kept(task)  # It may have been erased since it was read.
                     raise CorruptLedger(f"the {slot} of {id} is missing; run audit.verify()")
                 stored[id] = data
         return {id: self.core.vault.open(data) for id, data in stored.items()}
@@ -90,6 +92,11 @@ class Sight:
         if results and budget.max_bytes is not None and results[0].size > budget.max_bytes:
             return [pages.preview(results[0], budget.max_bytes)]
         return results
+
+
+def _check_kept(task: InvocationState) -> None:
+    if task.erased:
+        raise ResultErased(f"the body of {task.result_id} was pruned or erased; its trail remains")
 
 
 def check_result_id(reference: arguments.Reference, task: InvocationState) -> None:
@@ -139,8 +146,7 @@ async def _readable(sight: Sight, caller: Caller, ref: arguments.Reference) -> I
     (task,) = await sight.load([arguments.id_of(ref)], values=True)
     check_owner(caller.name, task)
     check_result_id(ref, task)
-    if task.erased:
-        raise ResultErased(f"the body of {task.result_id} was pruned or erased; its trail remains")
+    _check_kept(task)
     return task
 
 

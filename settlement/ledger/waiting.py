@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from projections.views import Result, Waited
 from projections.waits import Budget, Standing, standing
-from settlement.domain.errors import Unavailable
+from settlement.domain.errors import NestedTransaction, Unavailable
 from settlement.domain.ownership import claim, may_claim
 from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Mode
@@ -144,6 +144,11 @@ class _Wait:
         self._last = found = standing(tasks)
         if found.done(self._mode):
             return self._answer(found, await sight.within(found.queued, self._budget), done=True)
+        if session.borrowed and self._remaining > 0:
+            raise NestedTransaction(
+                "a wait inside ledger.transaction() would hold up the very results that it "
+                "waits for; wait before the block, and admit inside it"
+            )
         if self._named is None:
             self._covered = [task.id for task in tasks]
         return None

@@ -9,6 +9,9 @@ from settlement.domain.identity import checked_name
 
 _SCHEME = re.compile(r"([a-z][a-z0-9]+)(?:\+\w+)?:(/+)(.*)", re.IGNORECASE | re.DOTALL)
 _CONNINFO = re.compile(r"(?:^|\s)(?:host|hostaddr|dbname|user|password|service)\s*=")
+# A mistyped URL must not become the name of a new file, least of all with a password in it.
+_MISTYPED = re.compile(r"://|:.*@|^(?:file|sqlite|postgres|postgresql):", re.IGNORECASE | re.DOTALL)
+_HOST = re.compile(r"(?:\[[^]]*\]|[^:]*)(?::\d*)?")
 _EXPECTED = "give a file path, or postgresql://user@host/database"
 
 
@@ -24,33 +27,47 @@ class Location(NamedTuple):
 
 
 def locate(url: str | os.PathLike[str], schema: str | None) -> Location:
-    if isinstance(url, os.PathLike):
-        return _file(os.fspath(url), schema)
-    if not isinstance(url, str):
+    if not isinstance(url, str | os.PathLike):
         raise InvalidURL(f"the ledger's location cannot be a {type(url).__name__}; {_EXPECTED}")
-    url = url.strip()
-    if found := _SCHEME.fullmatch(url):
+    text = os.fsdecode(url)
+    if "\0" in text:
+        raise InvalidURL(f"the ledger's location holds NUL; {_EXPECTED}")
+    if not isinstance(url, str):
+        return _file(text, schema)
+    text = text.strip()
+    if found := _SCHEME.fullmatch(text):
         scheme, slashes, rest = found[1].lower(), found[2], found[3]
-        if scheme == "sqlite" and len(slashes) >= 3:
+        if scheme == "sqlite" and len(slashes) >= 3 and "?" not in rest:
             return _file(slashes[3:] + rest, schema)
         if scheme not in ("postgresql", "postgres") or len(slashes) < 2:
-            raise InvalidURL(f"cannot open a {scheme}:{slashes} URL; {_EXPECTED}")
-        # libpq would take part of such a password for the host, and name it in its errors.
-        if re.search(r"@[^?]*@|^[^@?]*/[^@?]*@|^[^@/?]*:[^@/?]*\?[^=]*@", slashes[2:] + rest):
-            raise InvalidURL("write @, / and ? in the URL's password as %40, %2F and %3F")
-        url = f"postgresql:{slashes}{rest}"
-    elif "://" in url:
+            raise InvalidURL(f"cannot open this {scheme}:{slashes} URL; {_EXPECTED}")
+        _check_password(slashes[2:] + rest)
+        return _server(f"postgresql:{slashes}{rest}", schema)
+    if "://" not in text and _CONNINFO.search(text):
+        return _server(text, schema)
+    if _MISTYPED.search(text):
         raise InvalidURL(f"cannot read the URL's scheme; {_EXPECTED}")
-    elif not _CONNINFO.search(url):
-        return _file(url, schema)
+    return _file(text, schema)
+
+
+def _check_password(url: str) -> None:
+    """Refuse what libpq would misread: it names a host or port, and so the password, in errors."""
+    if re.search(r"@[^?]*@|^[^@?]*/[^@?]*@|^[^@/?]*:[^@/?]*\?[^=]*@", url):
+        raise InvalidURL("write @, / and ? in the URL's password as %40, %2F and %3F")
+    hosts = re.split("[/?]", re.sub("^[^@/]*@", "", url))[0]
+    if not all(map(_HOST.fullmatch, hosts.split(","))):
+        raise InvalidURL("the URL's port is not a number; write user:password@host:port")
+
+
+def _server(address: str, schema: str | None) -> Location:
     if schema is not None and len(checked_name(schema, "schema").encode()) > 63:
         raise InvalidArgument("PostgreSQL allows a schema's name at most 63 bytes")
-    return Location(url, is_postgres=True, schema=schema)
+    return Location(address, is_postgres=True, schema=schema)
 
 
 def _file(path: str, schema: str | None) -> Location:
-    if not path or "\0" in path:
-        raise InvalidURL(f"the ledger's location is empty or holds NUL; {_EXPECTED}")
+    if not path:
+        raise InvalidURL(f"the ledger's location is empty; {_EXPECTED}")
     if path == ":memory:":
         raise InvalidURL(f"a ledger in memory would lose its results; {_EXPECTED}")
     if schema is not None:

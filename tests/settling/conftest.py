@@ -1,0 +1,3 @@
+from tests.support.children import crash, spawn
+
+__all__ = ["crash", "spawn"]

@@ -7,7 +7,6 @@ from contextvars import ContextVar
 from typing import Any
 
 from settlement.domain.errors import (
-    LedgerClosed,
     NestedTransaction,
     NotInTransaction,
     RetryTransaction,
@@ -83,9 +82,7 @@ class Core:
             block.writes.append(write)
             return answer
         if block:
-            raise NotInTransaction(
-                "the transaction was ended by hand, or is a parent process's"
-            )
+            raise NotInTransaction("the transaction was ended by hand, or is a parent process's")
         if conn is not None:
             can_await = not isinstance(self.runtime, Blocking)
             async with self.runtime.exclusive(conn):
@@ -131,8 +128,7 @@ class Core:
         """Outlast broken connections and lost races on the ledger's own connections."""
         give_up, tries = time.monotonic() + patience, 0
         while True:
-            if self.shared.closed:
-                raise LedgerClosed("the ledger is closed; open a new one")
+            self.shared.check_open()
             try:
                 return await work()
             except (Disconnected, RetryTransaction) as error:
@@ -211,6 +207,7 @@ class SyncCore(Core):
 
     def call(self, work: Callable[["SyncCore"], T]) -> T:
         """Run work that exists only in blocking form."""
+        self.shared.check_open()
         return work(self)
 
     def open(self) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 
-from settlement.domain.errors import LedgerClosed
 from settlement.ledger.core import OPENING_PATIENCE, Core, SyncCore
 from settlement.ledger.shared import Shared
 from settlement.store.runtime import Operation, T
@@ -32,8 +31,7 @@ class AsyncCore(Core):
 
     async def open(self) -> None:
         async with self._opening:
-            if self.shared.closed:
-                raise LedgerClosed("the ledger is closed; open a new one")
+            self.shared.check_open()
             if not self.shared.opened:
                 await self.persist(lambda: asyncio.to_thread(self.shared.open), OPENING_PATIENCE)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from settlement.domain.errors import MissingExtra, NotALedger, UnsupportedFormat
+from settlement.domain.errors import LedgerClosed, MissingExtra, NotALedger, UnsupportedFormat
 from settlement.ledger import arguments
 from settlement.ledger.leases import Keeper
 from settlement.ledger.memory import Memory
@@ -83,6 +83,10 @@ class Shared:
         if not await session.fetch(queries.ANY_BODY):
             await session.fetch(queries.ADD_META, name="secret", value=self.vault.new_secret())
         return await schema.read_meta(session)
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise LedgerClosed("the ledger is closed; open a new one")
 
     def close(self) -> None:
         self.closed = True

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Literal
 from zlib import crc32
 
@@ -27,18 +27,21 @@ _TIMEOUTS = {
 }
 
 
+def _options_in(conninfo: str) -> dict[str, Any]:
+    with suppress(psycopg.Error, ValueError):  # Its message may quote the password.
+        return conninfo_to_dict(conninfo)
+    raise InvalidURL(
+        "libpq cannot read the PostgreSQL URL; check its options, and that "
+        "special characters in the password are percent-encoded"
+    )
+
+
 class Postgres(Connections):
     dialect: Literal["sqlite", "postgresql"] = "postgresql"
     ledger_id = ""
 
     def __init__(self, conninfo: str, schema_name: str | None) -> None:
-        try:
-            given = conninfo_to_dict(conninfo)
-        except (psycopg.Error, ValueError):  # Its message may quote the password.
-            raise InvalidURL(
-                "libpq cannot read the PostgreSQL URL; check its options, and that "
-                "special characters in the password are percent-encoded"
-            ) from None
+        given = _options_in(conninfo)
         self.conninfo = conninfo
         self.options: dict[str, Any] = {k: v for k, v in _TIMEOUTS.items() if k not in given}
         if "PGCONNECT_TIMEOUT" in os.environ:
@@ -53,8 +56,9 @@ class Postgres(Connections):
             return psycopg.connect(self.conninfo, **self.options)
         except psycopg.Error as error:
             reason = " ".join(str(error).split())
-            kind = Disconnected if "closed the connection" in reason else Unavailable
-            raise kind(f"cannot connect to PostgreSQL: {reason}") from None
+        # Raised out here, since the driver's error holds the password.
+        kind = Disconnected if "closed the connection" in reason else Unavailable
+        raise kind(f"cannot connect to PostgreSQL: {reason}")
 
     def prepare(self, *, create: bool) -> None:
         query = """SELECT pg_backend_pid(), current_schema(), current_database(),

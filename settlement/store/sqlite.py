@@ -59,6 +59,8 @@ class SQLite:
             raise InvalidURL(f"{self.path!r} is a directory; give the path of a file")
         with _creating:
             if os.path.exists(self.path):
+                if os.path.getsize(self.path) == 1:  # SQLite would take it for empty, and write.
+                    raise NotALedger("the file is not a SQLite database; check the path")
                 return
             if not create:
                 raise NotALedger(f"there is no ledger at {self.path!r}; check the path")

@@ -71,14 +71,16 @@ def translate(error: Exception) -> SettlementError:
 
 class Sqlite3Driver:
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._cursor = connection.cursor()
-        self._cursor.row_factory = None
+        self._connection = connection
 
     async def fetch(self, sql: str, params: Mapping[str, Any]) -> Rows:
-        return self._cursor.execute(sql, params).fetchall()
+        # A cursor that was kept would hold a statement, and the file open past `close`.
+        cursor = self._connection.cursor()
+        cursor.row_factory = None
+        return cursor.execute(sql, params).fetchall()
 
     async def run_many(self, sql: str, rows: Sequence[Row]) -> None:
-        self._cursor.executemany(sql, rows)
+        self._connection.executemany(sql, rows)
 
 
 class SQLiteSession(Session):

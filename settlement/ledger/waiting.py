@@ -149,7 +149,9 @@ class _Wait:
                 "a wait inside ledger.transaction() would hold up the very results that it "
                 "waits for; wait before the block, and admit inside it"
             )
-        if self._named is None:
+        if self._named is None and self._covered is None:
+            if len(found.queued) > self._budget.limit:  # The first look stopped short.
+                tasks = await outstanding(sight, self._caller)
             self._covered = [task.id for task in tasks]
         return None
 

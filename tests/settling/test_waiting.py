@@ -192,6 +192,14 @@ def test_a_wait_covers_the_tasks_that_were_there_at_the_call(ledger, chat):
         assert (values(waiting.result()), waiting.result().running) == (["early"], [])
 
 
+def test_a_wait_still_covers_the_results_that_were_beyond_its_limit(ledger, chat):
+    results, last = [finished(ledger, chat, str(n)) for n in range(4)], chat.open("last")
+    with blocked(lambda: chat.wait(mode="all", limit=1)) as waiting:
+        chat.dismiss(results[:2])
+        ledger.publish(last.id)
+        assert (waiting.result().results, waiting.result().more) == ([results[2]], True)
+
+
 def test_an_interrupted_wait_leaves_the_work_alone(url, monkeypatch):
     with Ledger(url) as ledger:
         chat = ledger.agent("chat")

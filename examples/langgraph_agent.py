@@ -1,7 +1,7 @@
 """A LangGraph agent with a background subagent. Lines that end in `# +` are the addition.
 
-python langgraph_agent.py                   # offline, with a scripted model
-python langgraph_agent.py openai:gpt-5      # needs langchain and the provider's package
+python langgraph_agent.py                     # offline, with a scripted model
+python langgraph_agent.py openai:gpt-6.1-sol  # needs langchain and the provider's package
 """
 
 import sys

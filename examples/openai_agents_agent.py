@@ -1,7 +1,7 @@
 """An OpenAI Agents SDK agent with a background subagent. Lines that end in `# +` are the addition.
 
-python openai_agents_agent.py           # offline, with a scripted model
-python openai_agents_agent.py gpt-5     # any model that the SDK knows
+python openai_agents_agent.py              # offline, with a scripted model
+python openai_agents_agent.py gpt-6.1-sol  # any model that the SDK knows
 """
 
 import asyncio

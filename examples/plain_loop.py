@@ -1,7 +1,7 @@
 """A hand-written agent loop with a background subagent. Lines that end in `# +` are the addition.
 
-python plain_loop.py            # offline, with a scripted model
-python plain_loop.py gpt-5      # any model behind the OpenAI client
+python plain_loop.py              # offline, with a scripted model
+python plain_loop.py gpt-6.1-sol  # any model behind the OpenAI client
 """
 
 import json

@@ -1,7 +1,7 @@
 """A pydantic-ai agent with a background subagent. Lines that end in `# +` are the addition.
 
-python pydantic_ai_agent.py                 # offline, with a scripted model
-python pydantic_ai_agent.py openai:gpt-5    # any model that pydantic-ai knows
+python pydantic_ai_agent.py                     # offline, with a scripted model
+python pydantic_ai_agent.py openai:gpt-6.1-sol  # any model that pydantic-ai knows
 """
 
 import asyncio

@@ -234,3 +234,22 @@ def test_setups_that_could_not_settle_are_refused(sqlite_url, tmp_path, graph):
         with pytest.raises(WrongDatabase):
             graph.compile(settling(SqliteSaver(elsewhere), ledger)).invoke(PROMPT, CHAT)
     assert state_of(sqlite_url, id) == "queued"
+
+
+def test_a_step_that_runs_again_starts_nothing_twice(sqlite_url, tools):
+    def fail_afterwards(request, execute):
+        execute(request)
+        raise ConnectionError
+
+    def app(saver, **options):
+        node = ToolNode(BackgroundTasks(tools).tools, **options)
+        return StateGraph(MessagesState).add_node(node).add_edge(START, "tools").compile(saver)
+
+    call = {"name": "task_start", "args": {"target": "researcher", "input": "q"}, "id": "1"}
+    start = {"messages": [AIMessage("", tool_calls=[call])]}
+    with checkpointer(sqlite_url) as saver:
+        with pytest.raises(ConnectionError):
+            app(saver, wrap_tool_call=fail_afterwards).invoke(start, CHAT)
+        answer = app(saver).invoke(None, CHAT)["messages"][-1]
+        (task,) = saver.ledger.agent("chat").tasks()
+    assert task.id in answer.text

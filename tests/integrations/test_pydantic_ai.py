@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import pytest
 from pydantic_ai import Agent, DeferredToolRequests, Tool
-from pydantic_ai.capabilities import ProcessHistory
+from pydantic_ai.capabilities import AbstractCapability, ProcessHistory
 from pydantic_ai.conversation import Conversation
 from pydantic_ai.conversation_store import ConversationConflict, InMemoryConversationStore
 from pydantic_ai.messages import ModelRequest, UserPromptPart
 from pydantic_ai.models.function import FunctionModel
 
 from settlement import AlreadySettled, AsyncLedger, InvalidArgument, Ledger
-from settlement.integrations.pydantic_ai import BackgroundTasks, LedgerStore
+from settlement.integrations.pydantic_ai import TABLES, BackgroundTasks, LedgerStore
 from settlement.testing import ModelReply, ToolCall, check
 from settlement.testing.scenarios import killed_at_each_step
-from tests.support.helpers import sql
+from tests.support.helpers import is_postgres, sql
 from tests.support.pydantic_ai_loop import PydanticAILoop, echo, scripted, texts
 
 WAIT = ToolCall("task_wait", {})
@@ -177,6 +177,7 @@ def test_the_store_lists_titles_branches_forks_and_deletes(with_store, url):
             await store.write_details(
                 "chat", {"title": "x"}, expected_revision=chat.revision, expected={"title": None}
             )
+        await store.delete((await store.fork("chat", scope="ann")).conversation_id)
         fork = await store.fork("chat", at=2, scope="ann")
         await store.branch("chat", at=1, expected_revision=chat.revision)
         with pytest.raises(ConversationConflict):
@@ -200,3 +201,35 @@ def test_setups_that_could_not_settle_are_refused(sqlite_url, tools):
         BackgroundTasks(LedgerStore(AsyncLedger(sqlite_url)), tools, id="t", defer_loading=True)
     with Ledger(sqlite_url) as ledger, pytest.raises(InvalidArgument, match="AsyncLedger"):
         LedgerStore(ledger)
+
+
+def test_a_resumed_run_starts_nothing_twice_and_needs_no_saving(with_store, tools):
+    class Crash(AbstractCapability):
+        async def after_tool_execute(self, ctx, **details):
+            raise ConnectionError
+
+    async def test(store):
+        start = ModelReply([ToolCall("task_start", {"target": "researcher", "input": "q"})])
+        agent = Agent(scripted(lambda seen: start), capabilities=[BackgroundTasks(store, tools)])
+        with pytest.raises(ConnectionError):
+            await agent.run("go", conversation=await store.open("chat"), capabilities=[Crash()])
+        result = await answering(store, tools).run(conversation=await store.open("chat"))
+        (task,) = await store.ledger.agent("chat").tasks()
+        assert await stored(store, f"Started task {task.id}") == 1
+        with pytest.raises(ConversationConflict):
+            await store.save(result)
+
+    with_store(test)
+
+
+def test_the_tables_can_come_from_the_applications_own_migration(with_store, url):
+    async def test(store):
+        store = LedgerStore(store.ledger, create=False)
+        with pytest.raises(Exception, match="settlement_pydantic_conversations"):
+            await store.open("chat")
+        for statement in TABLES.sql(sqlite=not is_postgres(url)):
+            sql(url, statement)
+        await store.save(await store.open("chat"))
+        assert await store.load("chat")
+
+    with_store(test)

@@ -22,16 +22,18 @@ from settlement.integrations.stamps import Stamp, admit_all
 from settlement.integrations.tables import Tables, Transaction
 
 TABLES = Tables(
-    """CREATE TABLE IF NOT EXISTS settlement_pydantic_conversations (
-        id TEXT PRIMARY KEY, revision TEXT NOT NULL, scope TEXT,
-        updated_at DOUBLE PRECISION NOT NULL, record TEXT NOT NULL, details TEXT NOT NULL)""",
-    """CREATE INDEX IF NOT EXISTS settlement_pydantic_conversations_by_scope
-        ON settlement_pydantic_conversations (scope, updated_at)""",
     """CREATE TABLE IF NOT EXISTS settlement_pydantic_entries (
         id TEXT PRIMARY KEY, parent TEXT, message TEXT NOT NULL)""",
     """CREATE INDEX IF NOT EXISTS settlement_pydantic_entries_by_parent
         ON settlement_pydantic_entries (parent)""",
-    # The last entry of each history that a conversation holds or has left.
+    """CREATE TABLE IF NOT EXISTS settlement_pydantic_conversations (
+        id TEXT PRIMARY KEY, revision TEXT NOT NULL, head TEXT, scope TEXT,
+        updated_at DOUBLE PRECISION NOT NULL, record TEXT NOT NULL, details TEXT NOT NULL)""",
+    """CREATE INDEX IF NOT EXISTS settlement_pydantic_conversations_by_scope
+        ON settlement_pydantic_conversations (scope)""",
+    """CREATE INDEX IF NOT EXISTS settlement_pydantic_conversations_by_head
+        ON settlement_pydantic_conversations (head)""",
+    # Where a conversation forked or branched. Deleting another one stops at these entries.
     """CREATE TABLE IF NOT EXISTS settlement_pydantic_tips (
         conversation TEXT NOT NULL, entry TEXT NOT NULL REFERENCES settlement_pydantic_entries,
         PRIMARY KEY (conversation, entry))""",
@@ -50,7 +52,11 @@ WITH RECURSIVE history AS (
 _DELETE_UNREACHED = """
 DELETE FROM settlement_pydantic_entries AS e WHERE id = ?
 AND NOT EXISTS (SELECT 1 FROM settlement_pydantic_entries WHERE parent = e.id)
+AND NOT EXISTS (SELECT 1 FROM settlement_pydantic_conversations WHERE head = e.id)
 AND NOT EXISTS (SELECT 1 FROM settlement_pydantic_tips WHERE entry = e.id) RETURNING parent"""
+_KEEP_TIP = """
+INSERT INTO settlement_pydantic_tips SELECT ?, id FROM settlement_pydantic_entries WHERE id = ?
+ON CONFLICT (conversation, entry) DO UPDATE SET entry = excluded.entry RETURNING entry"""
 
 _RECORD = TypeAdapter(ConversationRecord)
 _DETAILS = TypeAdapter(ConversationDetails)
@@ -148,14 +154,19 @@ class LedgerStore(ConversationStore):
     async def delete_record(self, conversation_id: str, *, expected_revision: str) -> None:
         """Delete a conversation and the messages that no fork shares. Its tasks go on."""
         async with TABLES.transaction(self.ledger) as db:
-            if not await db.run(
+            heads = await db.run(
                 "DELETE FROM settlement_pydantic_conversations WHERE id = ? AND revision = ? "
-                "RETURNING id",
+                "RETURNING head",
                 conversation_id,
                 expected_revision,
-            ):
+            )
+            if not heads:
                 raise ConversationConflict(conversation_id)
-            loose = list(await self._drop_tips(db, conversation_id))
+            tips = await db.run(
+                "DELETE FROM settlement_pydantic_tips WHERE conversation = ? RETURNING entry",
+                conversation_id,
+            )
+            loose = [*heads, *tips]
             while loose:
                 loose += await db.run(_DELETE_UNREACHED, *loose.pop())
 
@@ -173,14 +184,10 @@ class LedgerStore(ConversationStore):
             if not await self._replace(db, record, expected):
                 raise ConversationConflict(id)
             await db.insert("settlement_pydantic_entries", rows)
-            await self._drop_tips(db, id)
-            for tip in {record.head_id, *record.branches} - {None}:
-                if not await db.run(
-                    "INSERT INTO settlement_pydantic_tips SELECT ?, id "
-                    "FROM settlement_pydantic_entries WHERE id = ? RETURNING entry",
-                    id,
-                    tip,
-                ):
+            # A head that is not new may be another conversation's, and so being deleted.
+            tips = record.branches if entries else [*record.branches, record.head_id]
+            for tip in filter(None, tips):
+                if not await db.run(_KEEP_TIP, id, tip):
                     raise ConversationConflict(id)  # What it forks from was just deleted.
             await admit_all(self.ledger.agent(id), stamps, db.conn)
 
@@ -188,27 +195,21 @@ class LedgerStore(ConversationStore):
         self, db: Transaction, record: ConversationRecord, expected: str | None
     ) -> Sequence[Any]:
         text = _RECORD.dump_json(record, exclude={"title", "metadata"}).decode()
-        values = record.revision, record.scope, record.updated_at.timestamp(), text
+        values = record.revision, record.head_id, record.scope, record.updated_at.timestamp(), text
         if expected is None:
             return await db.run(
-                "INSERT INTO settlement_pydantic_conversations VALUES (?, ?, ?, ?, ?, ?) "
+                "INSERT INTO settlement_pydantic_conversations VALUES (?, ?, ?, ?, ?, ?, ?) "
                 "ON CONFLICT DO NOTHING RETURNING id",
                 record.conversation_id,
                 *values,
                 _details(record),
             )
         return await db.run(
-            "UPDATE settlement_pydantic_conversations SET revision = ?, scope = ?, updated_at = ?, "
-            "record = ? WHERE id = ? AND revision = ? RETURNING id",
+            "UPDATE settlement_pydantic_conversations SET revision = ?, head = ?, scope = ?, "
+            "updated_at = ?, record = ? WHERE id = ? AND revision = ? RETURNING id",
             *values,
             record.conversation_id,
             expected,
-        )
-
-    async def _drop_tips(self, db: Transaction, conversation_id: str) -> Sequence[Any]:
-        return await db.run(
-            "DELETE FROM settlement_pydantic_tips WHERE conversation = ? RETURNING entry",
-            conversation_id,
         )
 
 

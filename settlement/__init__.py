@@ -8,6 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _EXPORTS = {
+    "projections.explanation": "Explanation",
+    "projections.health": "Concern",
+    "projections.statistics": "Stats",
     "projections.trail": "TrailEntry",
     "projections.views": """
         AgentStatus Call Invocation Output ParkedWait Receipt Reconciled Result Waited Wake
@@ -30,17 +33,21 @@ _EXPORTS = {
     "settlement.ledger.audit": "VerifyReport",
     "settlement.ledger.erasure": "PruneReport",
     "settlement.ledger.expiry": "SweepReport",
+    "settlement.ledger.findings": "Problem",
     "settlement.ledger.rebuild": "RebuildReport",
-    "settlement.ledger.survey": "Problem",
     "settlement.ledger.sync.agent": "Agent Turn",
     "settlement.ledger.sync.attempt": "Attempt",
     "settlement.ledger.sync.ledger": "Ledger",
+    "settlement.ledger.transfer": "TransferReport",
     "settlement.producers.command": "start_command start_command_async",
     "settlement.producers.worker": "Worker",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
 if TYPE_CHECKING:
+    from projections.explanation import Explanation as Explanation
+    from projections.health import Concern as Concern
+    from projections.statistics import Stats as Stats
     from projections.trail import TrailEntry as TrailEntry
     from projections.views import (
         AgentStatus as AgentStatus,
@@ -108,11 +115,12 @@ if TYPE_CHECKING:
     from settlement.ledger.audit import VerifyReport as VerifyReport
     from settlement.ledger.erasure import PruneReport as PruneReport
     from settlement.ledger.expiry import SweepReport as SweepReport
+    from settlement.ledger.findings import Problem as Problem
     from settlement.ledger.rebuild import RebuildReport as RebuildReport
-    from settlement.ledger.survey import Problem as Problem
     from settlement.ledger.sync.agent import Agent as Agent, Turn as Turn
     from settlement.ledger.sync.attempt import Attempt as Attempt
     from settlement.ledger.sync.ledger import Ledger as Ledger
+    from settlement.ledger.transfer import TransferReport as TransferReport
     from settlement.producers.command import (
         start_command as start_command,
         start_command_async as start_command_async,

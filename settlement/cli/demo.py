@@ -5,17 +5,23 @@ import secrets
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from settlement.cli import options, terminal
 from settlement.cli.exits import Exit
-from settlement.cli.options import OptionalDb, Schema
 
 FILES = ("alpha.bin", "beta.bin", "gamma.bin")
 
 
-def demo(db: OptionalDb = None, schema: Schema = None) -> None:
+# Not from the environment, which may name a ledger that is in real use.
+def demo(
+    db: Annotated[
+        str | None, typer.Option(metavar="PATH_OR_URL", help="By default, a temporary file.")
+    ] = None,
+    schema: Annotated[str | None, typer.Option(help="The tables' PostgreSQL schema.")] = None,
+) -> None:
     """Crash an agent mid-delivery, repeat a result, and see each one settled once."""
     from projections.stories import stories
     from settlement.cli import demo_cast as cast, timeline

@@ -1,21 +1,61 @@
 """The `settlement` command. Commands import the library when they run, so it starts quickly."""
 
+import gc
 import sys
+from collections.abc import Callable
 
 import typer
 
-from settlement.cli import demo, terminal
+from settlement.cli import demo, inspecting, maintaining, options, producing, terminal
 from settlement.cli.exits import code_for
-from settlement.domain.errors import SettlementError
+from settlement.domain.errors import SettlementError, WrongKey
 
 app = typer.Typer(
     help="See where each background task's result went, and move it on.",
+    epilog=f"The key of an encrypted ledger is read from {options.KEY}.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # They could show a URL's password among the locals.
 )
-app.command()(demo.demo)
-app.callback()(lambda: None)
+
+
+def _panel(title: str, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        app.command(command.__name__.rstrip("_"), rich_help_panel=title)(command)
+
+
+_panel("Try it", demo.demo)
+_panel(
+    "Look",
+    inspecting.trail,
+    inspecting.why,
+    inspecting.tasks,
+    inspecting.show,
+    inspecting.stats,
+    inspecting.doctor,
+)
+_panel(
+    "Produce and move on",
+    producing.open_,
+    producing.publish,
+    producing.run,
+    producing.wait,
+    producing.cancel,
+    producing.dismiss,
+    producing.resume,
+)
+_panel(
+    "Maintain",
+    maintaining.verify,
+    maintaining.rebuild,
+    maintaining.sweep,
+    maintaining.prune,
+    maintaining.erase,
+    maintaining.migrate,
+    maintaining.schema,
+    maintaining.export,
+    maintaining.import_,
+)
 
 
 def run(words: list[str]) -> None:
@@ -23,8 +63,15 @@ def run(words: list[str]) -> None:
         app(words, prog_name="settlement")
     except (SettlementError, OSError) as error:
         terminal.say(f"{type(error).__name__}: {error}", colour="red", err=True)
+        if isinstance(error, WrongKey):
+            terminal.say(f"The cipher's key is read from {options.KEY}.", err=True)
         sys.exit(code_for(error))
 
 
 def main() -> None:
-    run(sys.argv[1:])
+    # Most of a short command's time goes on imports, whose objects are never garbage.
+    gc.set_threshold(200_000)
+    try:
+        run(sys.argv[1:])
+    finally:
+        gc.freeze()

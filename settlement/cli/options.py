@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Annotated
+import re
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import settlement
-from settlement.domain.errors import InvalidArgument, MissingExtra
+from settlement.domain.errors import InvalidArgument, MissingExtra, UnknownInvocation
 
 if TYPE_CHECKING:
     from eventsourcing.persistence import Cipher
 
+    from settlement.ledger.shared import Shared
+
 DB, SCHEMA, KEY = "SETTLEMENT_DB", "SETTLEMENT_SCHEMA", "SETTLEMENT_CIPHER_KEY"
 
-_DB = typer.Option(
-    "--db", envvar=DB, metavar="PATH_OR_URL", help="A SQLite file or a PostgreSQL URL."
-)
-Db = Annotated[str, _DB]
-OptionalDb = Annotated[str | None, _DB]
+_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION = re.compile(rf"(\d+(?:\.\d+)?) *({'|'.join(_UNITS)})")
+
+Db = Annotated[
+    str,
+    typer.Option(
+        "--db", envvar=DB, metavar="PATH_OR_URL", help="A SQLite file or a PostgreSQL URL."
+    ),
+]
 Schema = Annotated[
     str | None, typer.Option("--schema", envvar=SCHEMA, help="The tables' PostgreSQL schema.")
 ]
@@ -33,6 +40,58 @@ Refs = Annotated[list[str], typer.Argument(help="Ids, or unique starts of them."
 def connect(db: str, schema: str | None, *, create: bool = False) -> settlement.Ledger:
     """Unless a command asks for `create`, a mistyped path is an error and not a new ledger."""
     return settlement.Ledger(db, schema=schema, create=create, cipher=_cipher())
+
+
+def existing(db: str, schema: str | None, *, bodies: bool = False) -> settlement.Ledger:
+    """Uses the key only where it is needed: a cipher would turn an empty ledger encrypted."""
+    ledger = settlement.Ledger(db, schema=schema, create=False)
+    if bodies and shared(ledger).vault.encrypted:
+        ledger.close()
+        return connect(db, schema)
+    return ledger
+
+
+def shared(ledger: settlement.Ledger) -> Shared:
+    return ledger._core.shared
+
+
+def full_id(ledger: settlement.Ledger, prefix: str) -> str:
+    from settlement.ledger import trails
+
+    return trails.find(shared(ledger), prefix)
+
+
+def known_agent(ledger: settlement.Ledger, name: str) -> str:
+    """The library takes any name for an idle agent; at a terminal it is more likely a slip."""
+    from settlement.ledger import diagnosis
+
+    if not diagnosis.knows(shared(ledger), name):
+        raise UnknownInvocation(f"this ledger has no agent {name!r}; see `settlement tasks`")
+    return name
+
+
+def by_owner(ledger: settlement.Ledger, prefixes: list[str]) -> dict[str, list[str]]:
+    """Whole ids, under the agents that opened them."""
+    owned: dict[str, list[str]] = {}
+    for id in dict.fromkeys([full_id(ledger, prefix) for prefix in prefixes]):
+        owned.setdefault(ledger.audit.trail(id)[0].agent, []).append(id)
+    return owned
+
+
+def _seconds(text: str | float) -> float:
+    if not (found := _DURATION.fullmatch(str(text).strip().lower())):
+        raise typer.BadParameter(f"{text!r} is not a duration such as 90s, 15m, 12h or 30d")
+    return float(found[1]) * _UNITS[found[2]]
+
+
+def _age(text: str) -> float:
+    if text.strip()[-1:].isdecimal():
+        raise typer.BadParameter(f"give {text!r} a unit, as in 12h or 30d")
+    return _seconds(text)
+
+
+def duration(help: str, *, needs_unit: bool = False) -> Any:
+    return typer.Option(parser=_age if needs_unit else _seconds, metavar="DURATION", help=help)
 
 
 def _cipher() -> Cipher | None:

@@ -31,7 +31,7 @@ def inert(text: object) -> str:
 
 
 def say(text: object = "", *, colour: str | None = None, err: bool = False) -> None:
-    typer.secho(inert(text), fg=colour, err=err)
+    typer.echo(typer.style(inert(text), fg=colour, reset=bool(colour)), err=err)
 
 
 def heading(text: str) -> None:
@@ -53,7 +53,7 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
     text = ["  ".join(map(padded, line, widths)).rstrip() for line in lines]
     if header:
         text[0] = typer.style(text[0], dim=True)
-    typer.echo("\n".join(text))
+    typer.echo("\n".join([*text, ""]), nl=False)
 
 
 def plain(value: object) -> object:
@@ -80,6 +80,24 @@ def fields(record: object) -> dict[str, object]:
 
 def print_json(value: object) -> None:
     typer.echo(json.dumps(plain(value)))
+
+
+def print_value(value: object) -> None:
+    """Text and bytes exactly as they are for a program, but harmless for a person."""
+    if not isinstance(value, str | bytes):
+        print_json(value)
+    elif sys.stdout.isatty():
+        text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+        for line in text.removesuffix("\n").split("\n"):
+            say(line.expandtabs())
+    else:
+        data = value if isinstance(value, bytes) else value.encode(errors="surrogatepass")
+        typer.echo(data, nl=False)
+
+
+def brief(value: object, limit: int = 200) -> str:
+    text = value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False)
+    return text if len(text) <= limit else text[:limit] + "…"
 
 
 def report(value: object, as_json: bool, text: str) -> None:

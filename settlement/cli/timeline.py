@@ -37,8 +37,9 @@ def fate(story: Story) -> str:
     parts = [
         story.outcome,
         story.route,
-        story.disposition,
-        story.message_id and f"message {story.message_id}",
+        f"{story.disposition or 'reserved'} in {story.message_id}"
+        if story.message_id
+        else story.disposition,
         story.attempts and f"attempts {story.attempts}",
         story.duplicates and f"duplicates {story.duplicates}",
     ]

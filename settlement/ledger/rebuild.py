@@ -1,20 +1,22 @@
 """Makes the views agree with the log again, a few agents at a time, beside live writers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from projections import rows
-from settlement.domain.errors import CorruptLedger, RetryTransaction
-from settlement.domain.identity import agent_id, family
+from settlement.domain.errors import CorruptLedger, NestedTransaction, RetryTransaction
+from settlement.domain.identity import family
 from settlement.domain.states import AgentState, InvocationState
 from settlement.ledger.core import Core
+from settlement.ledger.findings import Finding, Problem
 from settlement.ledger.leases import lease_row
-from settlement.ledger.survey import FIRST, LAST, Drift, Problem, Survey
+from settlement.ledger.survey import FIRST, LAST, Families, Progress, Survey
 from settlement.ledger.unit import new_stamp
-from settlement.store import queries, schema
+from settlement.store import audit_queries, queries, schema
 from settlement.store.runtime import drive
-from settlement.store.scan import PAGE, scan
-from settlement.store.session import Changes, Session
+from settlement.store.scan import PAGE, fetch, scan
+from settlement.store.session import Changes, Session, json_list
+from settlement.store.vault import Vault
 from settlement.store.watcher import EVERYONE
 
 STRIDE = 10_000
@@ -31,102 +33,144 @@ class RebuildReport:
     repaired: int
 
 
-def rebuild(core: Core, progress: Callable[[int], object] | None = None) -> RebuildReport:
-    backend = core.shared.backend
+class Repair:
+    """Writes the views that have drifted in some families, within the session's transaction."""
 
-    async def restore_tables(session: Session) -> None:
+    def __init__(self, session: Session, families: Families, now: float) -> None:
+        self.repaired = 0
+        self.damage: Problem | None = None
+        """The first thing found that no view can mend."""
+        self.unsure: set[Families] = set()
+        """Where an agent first appeared during the walk, so that its findings may be false."""
+        self._session, self._families, self._now = session, families, now
+        self._stamps: dict[str, int] = {}
+        self._newcomers: set[str] = set()
+
+    def run(self, vault: Vault | None = None, progress: Progress | None = None) -> Survey:
+        known = scan(self._session, audit_queries.AGENTS_PAGE, **self._families.bounds("agt_"))
+        self._stamps = self._lock([row[0] for row in known])
+        survey, batch = Survey(self._session, self._families, vault, progress), []
+        for finding in survey:
+            batch.append(finding)
+            if len(batch) >= PAGE:
+                self._mend(batch)
+                batch = []
+        self._mend(batch)
+        return survey
+
+    def _lock(self, agents: list[str]) -> dict[str, int]:
+        drive(self._session.lock(agents))
+        self._session.keep_locks()
+        found = fetch(self._session, queries.STAMPS, ids=json_list(agents))
+        return {id: stamp or 0 for id, stamp in found}
+
+    def _mend(self, batch: list[Finding]) -> None:
+        # An agent without a view had no row to lock. If it still has none, nobody has written.
+        unheld = {x.owner for x in batch if x.owner} - self._stamps.keys() - self._newcomers
+        for id, stamp in self._lock(list(unheld)).items():
+            if stamp:
+                self._newcomers.add(id)
+            else:
+                self._stamps[id] = 0
+        changes, owners = Changes(topics={EVERYONE}), set()
+        for problem, owner, state in batch:
+            if owner in self._newcomers:
+                self.unsure.add(Families.of(problem.stream))
+            elif owner and state:
+                self._plan(changes, owner, state)
+                owners.add(owner)
+            else:
+                self.damage = self.damage or problem
+        if owners and not drive(self._session.save(changes)):
+            raise RetryTransaction("an agent was written while its view was being rebuilt")
+        # Whatever any process remembers of these agents' invocations is void now.
+        for id in owners.difference([row["id"] for row in changes.agents]):
+            fetch(self._session, audit_queries.RESTAMP, id=id, stamp=new_stamp())
+
+    def _plan(self, changes: Changes, owner: str, state: AgentState | InvocationState) -> None:
+        self.repaired += 1
+        if isinstance(state, InvocationState):
+            changes.invocations.append(rows.invocation_row(state))
+            if state.attempt:
+                lease = lease_row(state.attempt, state.id, state.lease, self._now)
+                changes.new_leases.append(lease)
+            return
+        if self._stamps[owner]:  # A save would leave a known agent's name as it is.
+            fetch(self._session, audit_queries.DROP_AGENT, id=owner)
+        changes.agents.append(rows.agent_row(state) | {"stamp": new_stamp(), "expected": 0})
+        if state.turn:
+            changes.new_leases.append(lease_row(state.turn.id, owner, state.turn.lease, self._now))
+
+
+def called_families(session: Session) -> set[Families]:
+    """Their counts rest on the views of calls, which may be mended after they are."""
+    return {Families.of(id) for (id,) in fetch(session, audit_queries.CALLED_AGENTS)}
+
+
+def check_alone(core: Core, what: str) -> None:
+    if drive(core.enclosing_block(None)):
+        raise NestedTransaction(f"{what} commits by itself; call it outside ledger.transaction()")
+
+
+def rebuild(core: Core, progress: Progress | None = None) -> RebuildReport:
+    check_alone(core, "rebuild")
+    backend = core.shared.backend
+    events = invocations = agents = repaired = 0
+    damage: Problem | None = None
+
+    async def restore_tables(session: Session) -> set[Families]:
         await session.begin_ddl()
         await session.run_ddl(await schema.missing_views(session, backend.dialect))
+        return called_families(session)
 
-    drive(backend.write(restore_tables))
-    events = invocations = agents = repaired = 0
-    called: set[str] = set()
-    for first, last in _strides(core):
-        survey, mended = _mend(core, first, last, called)
+    def mend(families: Families) -> Survey:
+        nonlocal repaired, damage
+
+        async def job(session: Session) -> tuple[Repair, Survey]:
+            repair = Repair(session, families, await core.clock.now(session))
+            return repair, repair.run()
+
+        with backend.snapshot() as session:
+            survey = Survey(session, families)
+            if not any(survey):  # The usual case, which locks nothing.
+                return survey
+        repair, survey = drive(core.persist(lambda: backend.write(job)))
+        repaired, damage = repaired + repair.repaired, damage or repair.damage
+        for unsure in repair.unsure:
+            mend(unsure)
+        return survey
+
+    called = drive(core.persist(lambda: backend.write(restore_tables)))
+    for survey in map(mend, _strides(core)):
         events, invocations = events + survey.events, invocations + survey.invocations
-        agents, repaired = agents + survey.agents, repaired + mended
+        agents += survey.agents
         if progress:
             progress(events)
-    # These were counted before the calls to them had their views.
-    for first in sorted(called):
-        repaired += _mend(core, first, first + LAST, set())[1]
+    if repaired:
+        with backend.snapshot() as session:
+            called |= called_families(session)
+        for families in sorted(called):
+            mend(families)
+    if damage:
+        raise CorruptLedger(
+            f"the log is damaged ({damage}); the views of its sound streams were rebuilt, and "
+            "audit.verify() lists the others"
+        )
     return RebuildReport(events, invocations, agents, repaired)
 
 
-def _strides(core: Core) -> Iterator[tuple[str, str]]:
+def _strides(core: Core) -> Iterator[Families]:
     first = FIRST
     while first != LAST:
         with core.shared.backend.snapshot() as session:
             ends = [
                 family(stream) + LAST
                 for prefix in ("agt_", "inv_")
-                for (stream,) in drive(
-                    session.fetch(queries.STREAM_AFTER, key=prefix + first, skip=STRIDE)
+                for (stream,) in fetch(
+                    session, audit_queries.STREAM_AFTER, key=prefix + first, skip=STRIDE
                 )
                 if stream.startswith(prefix)
             ]
         last = min(ends, default=LAST)
-        yield first, last
+        yield Families(first, last)
         first = last
-
-
-def _mend(core: Core, first: str, last: str, called: set[str]) -> tuple[Survey, int]:
-    with core.shared.backend.snapshot() as session:
-        survey = Survey(session)
-        if not any(True for _ in survey.walk(first, last)):
-            return survey, 0
-
-    async def job(session: Session) -> tuple[Survey, int]:
-        survey, now = Survey(session), await core.clock.now(session)
-        return survey, await repair(session, survey, first, last, now, called)
-
-    return drive(core.persist(lambda: core.shared.backend.write(job)))
-
-
-async def repair(
-    session: Session, survey: Survey, first: str, last: str, now: float, called: set[str]
-) -> int:
-    """Within one transaction, write every view in a range of families that has drifted."""
-    known = scan(session, queries.AGENTS_PAGE, f"agt_{first}", f"agt_{last}")
-    await session.lock([row[0] for row in known])
-    session.keep_locks()
-    changes, mended = Changes(), 0
-    for finding in survey.walk(first, last):
-        if isinstance(finding, Problem):
-            raise CorruptLedger(f"the log is damaged, so its views stay as they are: {finding}")
-        mended += 1
-        await _plan(session, changes, finding, now, called)
-        if len(changes.invocations) + len(changes.agents) >= PAGE:
-            await _save(session, changes)
-            changes = Changes()
-    changes.topics.add(EVERYONE)
-    await _save(session, changes)
-    # Whatever any process remembers of these agents' invocations is void now.
-    await session.fetch(queries.RESTAMP, key=f"agt_{first}", end=f"agt_{last}", stamp=new_stamp())
-    return mended
-
-
-async def _plan(
-    session: Session, changes: Changes, drift: Drift, now: float, called: set[str]
-) -> None:
-    id, state = drift.problem.stream, drift.state
-    if isinstance(state, InvocationState):
-        changes.invocations.append(rows.invocation_row(state))
-        if state.callee and rows.queue_of(state):
-            called.add(family(agent_id(state.callee)))
-        if state.attempt:
-            changes.new_leases.append(lease_row(state.attempt, id, state.lease, now))
-    elif isinstance(state, AgentState):
-        changes.agents.append(
-            rows.agent_row(state) | {"stamp": new_stamp(), "expected": drift.stamp}
-        )
-        if state.turn:
-            changes.new_leases.append(lease_row(state.turn.id, id, state.turn.lease, now))
-    else:
-        drop = queries.DROP_AGENT if id.startswith("agt_") else queries.DROP_INVOCATION
-        await session.fetch(drop, id=id)
-
-
-async def _save(session: Session, changes: Changes) -> None:
-    if not await session.save(changes):
-        raise RetryTransaction("an agent was first written while its view was being rebuilt")

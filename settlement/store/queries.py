@@ -1,7 +1,8 @@
 """The queries that both databases share. They find rows; no rule lives here.
 
 Each dialect fills in `{wanted}` (the invocations `i` whose ids are in the JSON list `:ids`),
-`{ids}` (that list as a table `w` with a column `value`) and `{skip_locked}`.
+`{streams}` (their events `e`), `{ids}` (that list as a table `w` with a column `value`) and
+`{skip_locked}`.
 
 Queries for states return the agent's stamp and snapshot, an invocation's snapshot, and
 perhaps its value, all from one statement and so from one instant.
@@ -120,6 +121,10 @@ WIPE_BODIES = """
 DELETE FROM settlement_bodies
 WHERE invocation = :invocation AND slot >= :prefix AND slot < :prefix || '~'"""
 
+AGENT_COLUMNS = "id, stamp, due_at, name, snapshot"
+
+INVOCATION_COLUMNS = "id, agent, state, position, opened_at, expires_at, queue, parent, snapshot"
+
 EVENT_COLUMNS = "stream, version, topic, state, checksum, name, turn, work_item"
 
 _STREAM = f"""
@@ -142,46 +147,3 @@ INSERT INTO settlement_meta (name, value) VALUES (:name, :value) ON CONFLICT (na
 
 EVERYTHING = 2**31 - 1
 """A limit that is none."""
-
-
-# Audits and maintenance read whole tables a page at a time, in key order.
-
-STREAMS = """
-SELECT e.stream, e.version, e.topic, e.state FROM {ids} CROSS JOIN settlement_events e
-WHERE e.stream = w.value ORDER BY e.stream, e.version"""
-
-EVENTS_PAGE = f"""
-SELECT {EVENT_COLUMNS} FROM settlement_events
-WHERE (stream, version) > (:key, :subkey) AND stream < :end ORDER BY stream, version LIMIT :limit"""
-
-AGENT_COLUMNS = "id, stamp, due_at, name, snapshot"
-
-AGENTS_PAGE = f"""
-SELECT {AGENT_COLUMNS} FROM settlement_agents
-WHERE id > :key AND id < :end ORDER BY id LIMIT :limit"""
-
-INVOCATION_COLUMNS = "id, agent, state, position, opened_at, expires_at, queue, parent, snapshot"
-
-INVOCATIONS_PAGE = f"""
-SELECT {INVOCATION_COLUMNS} FROM settlement_invocations
-WHERE id > :key AND id < :end ORDER BY id LIMIT :limit"""
-
-BODIES_PAGE = f"""
-SELECT invocation, slot, CASE WHEN length(data) <= {SMALL_BODY} THEN data END
-FROM settlement_bodies
-WHERE (invocation, slot) > (:key, :subkey) AND invocation < :end
-ORDER BY invocation, slot LIMIT :limit"""
-
-BODY = "SELECT data FROM settlement_bodies WHERE invocation = :id AND slot = :slot"
-
-OPEN_CALLS = "SELECT snapshot FROM settlement_invocations WHERE queue >= :key AND queue < :end"
-
-STREAM_AFTER = """
-SELECT stream FROM settlement_events WHERE stream >= :key ORDER BY stream LIMIT 1 OFFSET :skip"""
-
-RESTAMP = """
-UPDATE settlement_agents SET stamp = :stamp WHERE id > :key AND id < :end AND stamp <> 0"""
-
-DROP_INVOCATION = "DELETE FROM settlement_invocations WHERE id = :id"
-
-DROP_AGENT = "DELETE FROM settlement_agents WHERE id = :id"

@@ -22,6 +22,7 @@ from projections.rows import event_labels
 from settlement.domain.errors import CorruptLedger
 from settlement.domain.events import TOPICS, Event
 from settlement.store import log, queries
+from settlement.store.decoding import parse
 from settlement.store.runtime import drive
 from settlement.store.session import Backend, Changes
 
@@ -46,20 +47,7 @@ class EventMapper(Mapper[str]):
 
     def to_domain_event(self, stored_event: StoredEvent) -> Recorded:
         stream, version = str(stored_event.originator_id), stored_event.originator_version
-        return Recorded(stream, version, self.parse(stored_event.topic, stored_event.state))
-
-    def parse(self, topic: str, state: str | bytes) -> Event:
-        """Read one event, through its class's `upcast_v1_v2` and so on if it is older."""
-        try:
-            cls = TOPICS[topic]
-            if cls.class_version == 1:
-                return cls.model_validate_json(state)
-            facts = self.transcoder.decode(state.encode() if isinstance(state, str) else state)
-            for version in range(facts.pop("class_version", 1), cls.class_version):
-                getattr(cls, f"upcast_v{version}_v{version + 1}")(facts)
-            return cls.model_validate(facts)
-        except (KeyError, ValueError):
-            raise CorruptLedger(f"a stored {topic!r:.60} event cannot be read") from None
+        return Recorded(stream, version, parse(stored_event.topic, stored_event.state))
 
 
 MAPPER = EventMapper()
@@ -102,7 +90,7 @@ class Recorder(AggregateRecorder):
 
 def _labels(stored: StoredEvent) -> dict[str, Any]:
     known = stored.topic in TOPICS
-    return event_labels(vars(MAPPER.parse(stored.topic, stored.state)) if known else {})
+    return event_labels(vars(parse(stored.topic, stored.state)) if known else {})
 
 
 class History(Application[str]):

@@ -1,38 +1,61 @@
 """Reads a table in key order, a page at a time, so that memory stays flat."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any
 
+from settlement.store import audit_queries
 from settlement.store.runtime import drive
-from settlement.store.session import Session
+from settlement.store.session import Rows, Session
 
 PAGE = 2000
 
+Row = Sequence[Any]
 
-def scan(
-    session: Session, query: str, start: str, end: str, subkey: object = None
-) -> Iterator[Sequence[Any]]:
-    """The rows of one of the `_PAGE` queries whose keys lie between `start` and `end`."""
-    while True:
-        page = drive(session.fetch(query, key=start, subkey=subkey, end=end, limit=PAGE))
-        yield from page
-        if len(page) < PAGE:
-            return
-        start, subkey = page[-1][:2]
+
+def fetch(session: Session, query: str, **params: object) -> Rows:
+    """The rows of a query on a blocking session."""
+    return drive(session.fetch(query, **params))
+
+
+def under(prefix: str) -> dict[str, str]:
+    """The bounds of the ids that start with `prefix`, whose remaining digits are hexadecimal."""
+    return {"key": prefix, "end": prefix + "g"}
+
+
+def scan(session: Session, query: str, key: str, end: str, subkey: object = None) -> Iterator[Row]:
+    """The rows of one of the `_PAGE` queries whose keys lie between `key` and `end`."""
+
+    def pages(key: str, subkey: object) -> Iterator[Rows]:
+        while True:
+            page = fetch(session, query, key=key, subkey=subkey, end=end, limit=PAGE)
+            yield page
+            if len(page) < PAGE:
+                return
+            key, subkey = page[-1][:2]
+
+    return chain.from_iterable(pages(key, subkey))
+
+
+def body(session: Session, id: str, slot: str) -> bytes | None:
+    return next((data for (data,) in fetch(session, audit_queries.BODY, id=id, slot=slot)), None)
 
 
 class Cursor:
-    """A scan that can be walked in step with others."""
+    """A scan that can be walked in step with others. `key` is None at its end."""
 
-    def __init__(self, rows: Iterator[Sequence[Any]]) -> None:
-        self._rows = rows
-        self._next = next(rows, None)
+    key: str | None
+    _rows: Iterator[Row]
 
-    @property
-    def key(self) -> str | None:
-        return self._next[0] if self._next else None
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self._groups = groupby(rows, key=itemgetter(0))
+        self._advance()
 
-    def take(self, key: str) -> Iterator[Sequence[Any]]:
-        while (row := self._next) and row[0] == key:
-            self._next = next(self._rows, None)
-            yield row
+    def _advance(self) -> None:
+        self.key, self._rows = next(self._groups, (None, iter(())))
+
+    def take(self, key: str) -> Iterator[Row]:
+        if key == self.key:
+            yield from self._rows
+            self._advance()

@@ -38,7 +38,9 @@ def test_the_demo_needs_no_database_and_no_extras_and_leaves_nothing(tmp_path, m
         (blocked / f"{extra}.py").write_text("raise ModuleNotFoundError('not installed')")
     monkeypatch.chdir(scratch)
 
-    ran = as_process("demo", PYTHONPATH=str(blocked), TMPDIR=str(scratch))
+    ran = as_process(
+        "demo", PYTHONPATH=str(blocked), TMPDIR=str(scratch), SETTLEMENT_DB="in-use.db"
+    )
     assert (ran.code, ran.err) == (0, "")
     assert "Each result is in the transcript exactly once." in ran.out
     assert list(scratch.iterdir()) == []

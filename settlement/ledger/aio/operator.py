@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from projections.views import Invocation, Result
 from settlement.ledger import arguments, erasure, expiry
 from settlement.ledger.arguments import Duration, Reference
 from settlement.ledger.core_asyncio import AsyncCore
 
-# The modules that replay the log are imported on use: `eventsourcing` takes a while to load.
+# Most programs never audit, so these modules, and `eventsourcing`, are imported on use.
 if TYPE_CHECKING:
+    from projections.explanation import Explanation
+    from projections.health import Concern
+    from projections.statistics import Stats
     from projections.trail import TrailEntry
     from settlement.ledger.audit import VerifyReport
     from settlement.ledger.rebuild import RebuildReport
+    from settlement.ledger.transfer import TransferReport
 
 Progress = Callable[[int], object]
-"""Is told now and then how many events have been read."""
+"""Is told now and then how many events, invocations or agents have been read."""
 
 
 class AsyncAudit:
@@ -38,10 +42,30 @@ class AsyncAudit:
         children: bool = False,
     ) -> list[TrailEntry]:
         """The events of all that matches, oldest first; with `children`, of its descendants too."""
-        from settlement.ledger.audit import Selection, trail
+        from settlement.ledger.trails import Selection, trail
 
         selection = Selection(ref, agent, key, turn, work_item, message_id)
         return await self._core.call(lambda core: trail(core.shared, selection, children))
+
+    async def why(self, ref: Reference | None = None, *, agent: str | None = None) -> Explanation:
+        """Where an invocation or an agent stands, what it waits for, and what moves it on."""
+        from settlement.ledger.diagnosis import why
+
+        return await self._core.call(lambda core: why(core.shared, ref, agent))
+
+    async def stats(self, *, agent: str | None = None, progress: Progress | None = None) -> Stats:
+        """Counts and delivery times, of the whole ledger or of what one agent opened."""
+        from settlement.ledger.diagnosis import stats
+
+        return await self._core.call(lambda core: stats(core.shared, agent, progress))
+
+    async def doctor(
+        self, *, older_than: Duration = 300, progress: Progress | None = None
+    ) -> list[Concern]:
+        """What is stuck. Unclaimed work and undelivered results count after `older_than`."""
+        from settlement.ledger.diagnosis import doctor
+
+        return await self._core.call(lambda core: doctor(core.shared, older_than, progress))
 
     async def evidence(self, id: Reference) -> list[Result]:
         """The results that came after the ending that stands."""
@@ -61,9 +85,15 @@ class AsyncAudit:
 
         return await self._core.call(lambda core: verify(core.shared, progress))
 
+    async def export(self, file: IO[bytes], *, progress: Progress | None = None) -> TransferReport:
+        """Write the log and the bodies, as of one instant, to a binary file as JSON Lines."""
+        from settlement.ledger.transfer import export
+
+        return await self._core.call(lambda core: export(core, file, progress))
+
 
 class AsyncAdmin:
-    """Maintenance. All of it is safe beside live writers."""
+    """Maintenance. All but `import_` is safe beside live writers."""
 
     def __init__(self, core: AsyncCore) -> None:
         self._core = core
@@ -78,10 +108,18 @@ class AsyncAdmin:
         """End what is past its deadline, silence or lease. Waits and `due` do this too."""
         return await self._core.run(expiry.sweep(self._core))
 
-    async def prune(self, older_than: Duration) -> erasure.PruneReport:
+    async def prune(
+        self, older_than: Duration, *, progress: Progress | None = None
+    ) -> erasure.PruneReport:
         """Delete the bodies of results settled longer ago than this. Their identities stay."""
-        return await self._core.run(erasure.prune(self._core, older_than))
+        return await self._core.run(erasure.prune(self._core, older_than, progress))
 
     async def erase(self, ids: Reference | Iterable[Reference], *, conn: object = None) -> int:
         """Delete the bodies of these settled invocations now, and count those that had any."""
         return await self._core.run(erasure.erase(self._core, arguments.ids_of(ids), conn))
+
+    async def import_(self, file: IO[bytes], *, progress: Progress | None = None) -> TransferReport:
+        """Check an export and load it into this empty ledger: all or nothing, and repeatable."""
+        from settlement.ledger.transfer import import_
+
+        return await self._core.call(lambda core: import_(core, file, progress))

@@ -4,21 +4,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from projections.views import Invocation, Result
 from settlement.ledger import arguments, erasure, expiry
 from settlement.ledger.arguments import Duration, Reference
 from settlement.ledger.core import SyncCore
 
-# The modules that replay the log are imported on use: `eventsourcing` takes a while to load.
+# Most programs never audit, so these modules, and `eventsourcing`, are imported on use.
 if TYPE_CHECKING:
+    from projections.explanation import Explanation
+    from projections.health import Concern
+    from projections.statistics import Stats
     from projections.trail import TrailEntry
     from settlement.ledger.audit import VerifyReport
     from settlement.ledger.rebuild import RebuildReport
+    from settlement.ledger.transfer import TransferReport
 
 Progress = Callable[[int], object]
-"""Is told now and then how many events have been read."""
+"""Is told now and then how many events, invocations or agents have been read."""
 
 
 class Audit:
@@ -39,10 +43,30 @@ class Audit:
         children: bool = False,
     ) -> list[TrailEntry]:
         """The events of all that matches, oldest first; with `children`, of its descendants too."""
-        from settlement.ledger.audit import Selection, trail
+        from settlement.ledger.trails import Selection, trail
 
         selection = Selection(ref, agent, key, turn, work_item, message_id)
         return self._core.call(lambda core: trail(core.shared, selection, children))
+
+    def why(self, ref: Reference | None = None, *, agent: str | None = None) -> Explanation:
+        """Where an invocation or an agent stands, what it waits for, and what moves it on."""
+        from settlement.ledger.diagnosis import why
+
+        return self._core.call(lambda core: why(core.shared, ref, agent))
+
+    def stats(self, *, agent: str | None = None, progress: Progress | None = None) -> Stats:
+        """Counts and delivery times, of the whole ledger or of what one agent opened."""
+        from settlement.ledger.diagnosis import stats
+
+        return self._core.call(lambda core: stats(core.shared, agent, progress))
+
+    def doctor(
+        self, *, older_than: Duration = 300, progress: Progress | None = None
+    ) -> list[Concern]:
+        """What is stuck. Unclaimed work and undelivered results count after `older_than`."""
+        from settlement.ledger.diagnosis import doctor
+
+        return self._core.call(lambda core: doctor(core.shared, older_than, progress))
 
     def evidence(self, id: Reference) -> list[Result]:
         """The results that came after the ending that stands."""
@@ -62,9 +86,15 @@ class Audit:
 
         return self._core.call(lambda core: verify(core.shared, progress))
 
+    def export(self, file: IO[bytes], *, progress: Progress | None = None) -> TransferReport:
+        """Write the log and the bodies, as of one instant, to a binary file as JSON Lines."""
+        from settlement.ledger.transfer import export
+
+        return self._core.call(lambda core: export(core, file, progress))
+
 
 class Admin:
-    """Maintenance. All of it is safe beside live writers."""
+    """Maintenance. All but `import_` is safe beside live writers."""
 
     def __init__(self, core: SyncCore) -> None:
         self._core = core
@@ -79,10 +109,18 @@ class Admin:
         """End what is past its deadline, silence or lease. Waits and `due` do this too."""
         return self._core.run(expiry.sweep(self._core))
 
-    def prune(self, older_than: Duration) -> erasure.PruneReport:
+    def prune(
+        self, older_than: Duration, *, progress: Progress | None = None
+    ) -> erasure.PruneReport:
         """Delete the bodies of results settled longer ago than this. Their identities stay."""
-        return self._core.run(erasure.prune(self._core, older_than))
+        return self._core.run(erasure.prune(self._core, older_than, progress))
 
     def erase(self, ids: Reference | Iterable[Reference], *, conn: object = None) -> int:
         """Delete the bodies of these settled invocations now, and count those that had any."""
         return self._core.run(erasure.erase(self._core, arguments.ids_of(ids), conn))
+
+    def import_(self, file: IO[bytes], *, progress: Progress | None = None) -> TransferReport:
+        """Check an export and load it into this empty ledger: all or nothing, and repeatable."""
+        from settlement.ledger.transfer import import_
+
+        return self._core.call(lambda core: import_(core, file, progress))

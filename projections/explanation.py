@@ -1,0 +1,153 @@
+"""Says where an invocation or an agent stands, what it waits for, and what moves it on."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from projections.stories import duration
+from settlement.domain import agent as agents
+from settlement.domain.states import AgentState, InvocationState
+from settlement.domain.vocabulary import Disposition, Mode, State
+
+_NEVER_DELIVERED = {
+    Disposition.DISMISSED: "it was dismissed",
+    Disposition.REQUESTER_CLOSED: "the agent was closed",
+    Disposition.REQUESTER_RESET: "the agent was reset",
+    Disposition.WORK_ITEM_CLOSED: "its work item was closed",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """A sentence or two and, where a shell command can help, what it is for and the command."""
+
+    subject: str
+    """An invocation's id or an agent's name."""
+    text: str
+    remedy: str | None = None
+    command: str | None = None
+
+
+class Scene(NamedTuple):
+    """What an explanation needs to know besides its subject."""
+
+    now: float
+    agents: Mapping[str, AgentState]
+    leases: Mapping[str, float]
+    """When each turn's or attempt's lease runs out."""
+
+    def lapsed(self, holder: str) -> bool:
+        return self.leases.get(holder, 0) <= self.now
+
+    def since(self, moment: float) -> str:
+        return duration(self.now - moment)
+
+
+class _Remedy(NamedTuple):
+    purpose: str | None = None
+    command: str | None = None
+
+
+def _remedy(purpose: str, *words: str) -> _Remedy:
+    return _Remedy(purpose, shlex.join(["settlement", *words]))
+
+
+_SWEEP = _remedy("To record that", "sweep")
+
+
+def explain_agent(agent: AgentState, scene: Scene) -> Explanation:
+    standing, remedy = _standing(agent, scene)
+    tally = agent.tally
+    counts = (
+        f"Running: {tally.running}; queued: {tally.queued}; reserved: {tally.reserved}; "
+        f"settled: {tally.settled}; new calls: {tally.calls}."
+    )
+    return Explanation(agent.name, f"{standing} {counts}", *(remedy or ()))
+
+
+def explain(task: InvocationState, scene: Scene) -> Explanation:
+    text, remedy = _work(task, scene) if task.running else _result(task, scene)
+    if task.orphaned and task.running:
+        text += f" Its result will not be delivered, since {_NEVER_DELIVERED[task.orphaned]}."
+    return Explanation(task.id, text, *(remedy or ()))
+
+
+def _standing(agent: AgentState, scene: Scene) -> tuple[str, _Remedy | None]:
+    """Why the agent is or is not getting on, with the remedy if it is stuck."""
+    who, park = f"Agent {agent.name!r}", agent.park
+    name = ["--", agent.name] if agent.name.startswith("-") else [agent.name]
+    resume = _remedy("To let it run", "resume", *name)
+    if agent.closed:
+        return f"{who} is closed.", None
+    if agent.turn and scene.lapsed(agent.turn.id):
+        return f"{who} is held by turn {agent.turn.id}, whose lease has run out.", _SWEEP
+    if agent.turn:
+        return f"{who} is in turn {agent.turn.id}.", None
+    if agent.paused:
+        return f"{who} is paused.", resume
+    if agents.stalled(agent):
+        return f"{who} is stalled after {agent.strikes} failed or fruitless turns.", resume
+    if reason := agents.due(agent, scene.now):
+        return f"{who} is due ({reason}), but no process has started its turn.", None
+    if agents.need(agent, scene.now):
+        pause = duration(agent.ready_at - scene.now)
+        return f"{who} backs off for another {pause} after a bad turn.", resume
+    if park:
+        awaited = "all" if park.mode is Mode.ALL else "any"
+        limit = "" if park.until is None else f", for {duration(park.until - scene.now)} at most"
+        return f"{who} is parked on {awaited} of {agent.tally.awaited} running tasks{limit}.", None
+    return f"{who} is idle.", None
+
+
+def _work(task: InvocationState, scene: Scene) -> tuple[str, _Remedy | None]:
+    age, cancel = scene.since(task.opened_at), _remedy("To give it up", "cancel", task.id)
+    publish = _remedy("To supply the result", "publish", task.id, "VALUE")
+    if task.expires_at is not None and task.expires_at <= scene.now:
+        limit = "deadline" if task.expires_at == task.deadline else "limit on silence"
+        return f"It passed its {limit} {scene.since(task.expires_at)} ago, with no result.", _SWEEP
+    if task.attempt and scene.lapsed(task.attempt):
+        return f"Its producer has stopped renewing the lease of attempt {task.attempts}.", _SWEEP
+    if task.outcome:
+        text = f"It was announced as {task.outcome}, and waits for its producer to send the body."
+        return text, publish._replace(command=f"{publish.command} --outcome {task.outcome}")
+    if task.attempt:
+        attempt = f"attempt {task.attempts} of {task.max_attempts}"
+        return f"It was opened {age} ago, and a live producer is on {attempt}.", cancel
+    if task.callee:
+        standing, remedy = _standing(scene.agents[task.callee], scene)
+        if task.request_state is State.ADMITTED:
+            stage = f"is reserved for message {task.request_message_id!r}, which is unconfirmed"
+        elif task.request_state is State.SETTLED or task.served_by:
+            stage = "was taken up, and waits for its answer"
+        else:
+            stage = "has yet to be taken up"
+        return f"This call from {age} ago {stage}. {standing}", remedy or cancel
+    wanted = "a producer" if task.target is None else f"a producer for {task.target!r}"
+    if task.attempts:
+        text = f"Attempt {task.attempts} was abandoned, and it waits for {wanted} to try again."
+        return text, publish
+    return f"It has waited {age} for {wanted} to claim it or publish its result.", publish
+
+
+def _result(task: InvocationState, scene: Scene) -> tuple[str, _Remedy | None]:
+    assert task.persisted_at is not None
+    ending = f"{task.outcome}: {task.reason}" if task.reason else task.outcome
+    result = f"Its result ({ending})"
+    if task.settled_at is not None:
+        assert task.disposition
+        if task.disposition is Disposition.DELIVERED:
+            fate = f"was delivered to agent {task.agent!r} in message {task.message_id!r}"
+            fate += " as a preview" if task.truncated else ""
+        else:
+            fate = f"was settled without delivery, since {_NEVER_DELIVERED[task.disposition]},"
+        text = f"{result} {fate} {scene.since(task.settled_at)} ago."
+        if task.erased:
+            return f"{text} Its body has been erased.", None
+        return text, _remedy("To read it", "show", task.id)
+    standing, remedy = _standing(scene.agents[task.agent], scene)
+    if task.state is State.ADMITTED:
+        reserved = f"is reserved for message {task.message_id!r}"
+        return f"{result} {reserved}, until a turn confirms or reconciles that. {standing}", remedy
+    text = f"{result} has waited {scene.since(task.persisted_at)} to be admitted. {standing}"
+    return text, remedy or _remedy("To settle it without delivery", "dismiss", task.id)

@@ -1,0 +1,134 @@
+"""The commands that check, mend, trim and move a ledger."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from settlement.cli import options, terminal
+from settlement.cli.exits import Exit
+from settlement.cli.options import Db, Json, Refs, Schema
+from settlement.domain.errors import InvalidArgument
+
+
+class Dialect(StrEnum):
+    SQLITE = "sqlite"
+    POSTGRESQL = "postgresql"
+
+
+def verify(db: Db, as_json: Json = False, schema: Schema = None) -> None:
+    """Replay the log against the rules, the bodies and the views. Exits 1 on any problem."""
+    with options.existing(db, schema, bodies=True) as ledger, terminal.progress("Verifying") as bar:
+        found = ledger.audit.verify(progress=bar)
+    if as_json:
+        terminal.print_json({"ok": found.ok} | terminal.fields(found))
+    else:
+        terminal.table([(x.kind, x.stream, x.detail) for x in found.problems])
+        terminal.say(
+            f"Events: {found.events:,}; invocations: {found.invocations:,}; "
+            f"agents: {found.agents:,}; problems: {len(found.problems):,}.",
+            colour="green" if found.ok else "red",
+        )
+        if any(problem.kind == "projection" for problem in found.problems):
+            terminal.say("To mend the views: settlement rebuild", colour="cyan")
+    if not found.digests_checked:
+        terminal.say(f"The bodies' digests were not checked; set {options.KEY}.", err=True)
+    if not found.ok:
+        raise typer.Exit(Exit.NO)
+
+
+def rebuild(db: Db, as_json: Json = False, schema: Schema = None) -> None:
+    """Make missing or drifted views anew from the log. Safe beside live writers."""
+    with options.existing(db, schema) as ledger, terminal.progress("Rebuilding") as bar:
+        done = ledger.admin.rebuild(progress=bar)
+    terminal.report(done, as_json, f"Events: {done.events:,}; views mended: {done.repaired:,}.")
+
+
+def sweep(db: Db, as_json: Json = False, schema: Schema = None) -> None:
+    """End what is past its deadline, silence or lease."""
+    with options.existing(db, schema) as ledger:
+        done = ledger.admin.sweep()
+    text = f"Expired: {done.expired}; leases lapsed: {done.lapsed}; suspected: {done.suspected}."
+    if done.suspected:
+        text += " Their holders have one more lease to renew; sweep again after that."
+    terminal.report(done, as_json, text)
+
+
+def prune(
+    db: Db,
+    older_than: Annotated[float, options.duration("Such as 30d.", needs_unit=True)],
+    as_json: Json = False,
+    schema: Schema = None,
+) -> None:
+    """Delete the bodies of results that were settled long ago. Their identities stay."""
+    with options.existing(db, schema) as ledger, terminal.progress("Pruning", "invocations") as bar:
+        done = ledger.admin.prune(older_than, progress=bar)
+    terminal.report(done, as_json, f"Invocations pruned: {done.pruned:,}.")
+
+
+def erase(refs: Refs, db: Db, as_json: Json = False, schema: Schema = None) -> None:
+    """Delete the input, result, notes and evidence of settled invocations now."""
+    with options.existing(db, schema) as ledger:
+        erased = ledger.admin.erase([options.full_id(ledger, ref) for ref in refs])
+    terminal.report({"erased": erased}, as_json, f"Invocations erased: {erased:,}.")
+
+
+def migrate(db: Db, as_json: Json = False, schema: Schema = None) -> None:
+    """Create a ledger, or bring one up to this release's format."""
+    from settlement.store.schema import MIGRATIONS
+
+    with options.connect(db, schema, create=True) as ledger:
+        encrypted = options.shared(ledger).vault.encrypted
+    text = (
+        f"The ledger has format {len(MIGRATIONS)}, and is {'' if encrypted else 'not '}encrypted."
+    )
+    terminal.report({"format": len(MIGRATIONS), "encrypted": encrypted}, as_json, text)
+
+
+def schema(
+    dialect: Annotated[Dialect, typer.Argument(case_sensitive=False)],
+    since: Annotated[int, typer.Option(min=0, help="The format that the ledger has now.")] = 0,
+    as_json: Json = False,
+    schema: Schema = None,
+) -> None:
+    """Print the SQL that creates or migrates a ledger, for your own migration tool."""
+    from settlement.domain.identity import checked_name
+    from settlement.store.postgres_session import quoted
+    from settlement.store.schema import MIGRATIONS, statements
+
+    if since > len(MIGRATIONS):
+        raise InvalidArgument(f"this release knows formats up to {len(MIGRATIONS)}")
+    steps = statements("sqlite" if dialect is Dialect.SQLITE else "postgresql", since)
+    if schema is not None:
+        if dialect is Dialect.SQLITE:
+            raise InvalidArgument("--schema is for PostgreSQL; a SQLite ledger is its whole file")
+        name = quoted(checked_name(schema, "schema"))
+        enter = [f"CREATE SCHEMA IF NOT EXISTS {name}", f"SET search_path TO {name}"]
+        steps = [*enter, *steps, "RESET search_path"]
+    if as_json:
+        terminal.print_json(steps)
+    else:
+        typer.echo("\n\n".join(f"{step};" for step in steps))
+
+
+def export(db: Db, schema: Schema = None) -> None:
+    """Write the whole ledger to standard output as JSON Lines. Encrypted bodies stay so."""
+    if sys.stdout.isatty():
+        raise InvalidArgument("an export is not for the terminal; add > ledger.jsonl, or a pipe")
+    with options.existing(db, schema) as ledger, terminal.progress("Exporting") as bar:
+        ledger.audit.export(sys.stdout.buffer, progress=bar)
+    sys.stdout.buffer.flush()
+
+
+def import_(
+    file: Annotated[typer.FileBinaryRead, typer.Argument(help="An export; - is standard input.")],
+    db: Db,
+    as_json: Json = False,
+    schema: Schema = None,
+) -> None:
+    """Check an export and load it into a new ledger: all or nothing, and repeatable."""
+    with options.connect(db, schema, create=True) as ledger, terminal.progress("Importing") as bar:
+        done = ledger.admin.import_(file, progress=bar)
+    verb = "Already there" if done.duplicate else "Imported"
+    terminal.report(done, as_json, f"{verb}: {done.events:,} events, {done.bodies:,} bodies.")

@@ -1,0 +1,186 @@
+"""Writes a whole ledger to a file, and reads one into an empty ledger on either database."""
+
+from base64 import b64encode
+from collections.abc import Iterator
+from dataclasses import dataclass
+from io import TextIOBase
+from typing import IO
+
+from projections.rows import event_labels
+from settlement.domain.errors import CorruptLedger, InvalidArgument, UnsupportedFormat, WrongKey
+from settlement.ledger.core import Core
+from settlement.ledger.rebuild import Repair, called_families, check_alone
+from settlement.ledger.survey import Families, Progress
+from settlement.store import archive, audit_queries, log, schema
+from settlement.store.archive import BodyLine, End, EventLine, Header, refusal
+from settlement.store.decoding import parse
+from settlement.store.runtime import drive
+from settlement.store.scan import PAGE, body, fetch, scan
+from settlement.store.session import Changes, Session, json_list
+from settlement.store.vault import Vault
+from settlement.store.watcher import EVERYONE
+
+BATCH_BYTES = 8 * 1024 * 1024
+
+# The years 1 to 9999, in seconds. Every float in an event is a time or a duration.
+_EARLIEST, _LATEST = -62_135_596_800, 253_402_300_799
+
+
+@dataclass(frozen=True, slots=True)
+class TransferReport:
+    """What the file holds."""
+
+    events: int
+    bodies: int
+    duplicate: bool = False
+    """True if the ledger already had every event of an import, and nothing was written."""
+
+
+def export(core: Core, file: IO[bytes], progress: Progress | None = None) -> TransferReport:
+    _check_binary(file, "write", "wb")
+    events = bodies = 0
+    with core.shared.backend.snapshot() as session:
+        meta = drive(schema.read_meta(session))
+        header = Header(type="settlement", format=int(meta["format"]), secret=meta.get("secret"))
+        archive.write(file, header)
+        for stream, n, topic, state, crc, *_ in scan(
+            session, audit_queries.EVENTS_PAGE, "", "~", 0
+        ):
+            event = EventLine(
+                type="event", stream=stream, version=n, topic=topic, state=state, checksum=crc
+            )
+            archive.write(file, event)
+            events += 1
+            if progress and not events % PAGE:
+                progress(events)
+        for id, slot, small in scan(session, audit_queries.BODIES_PAGE, "", "~", ""):
+            data = b64encode(small or body(session, id, slot) or b"").decode()
+            archive.write(file, BodyLine(type="body", invocation=id, slot=slot, data=data))
+            bodies += 1
+    archive.write(file, End(type="end", events=events, bodies=bodies))
+    return TransferReport(events, bodies)
+
+
+def import_(core: Core, file: IO[bytes], progress: Progress | None = None) -> TransferReport:
+    _check_binary(file, "readline", "rb")
+    check_alone(core, "an import")
+    header, lines = archive.read(file)
+    if header["format"] != len(schema.MIGRATIONS):
+        raise UnsupportedFormat(
+            f"the export has format {header['format']}, and this release reads format "
+            f"{len(schema.MIGRATIONS)}; import it with the release that wrote it"
+        )
+    # Not `backend.write`, which may run a job twice: a stream can be read only once.
+    transaction = drive(core.persist(core.shared.backend.begin))
+    try:
+        report = _Import(core, transaction.session, progress).run(header["secret"], lines)
+    except BaseException:
+        drive(transaction.end(commit=False))
+        raise
+    drive(transaction.end(commit=True))
+    if not report.duplicate:
+        core.vault.unlock(header["secret"])
+        core.shared.watcher.wake([EVERYONE])
+    return report
+
+
+def _check_binary(file: object, method: str, mode: str) -> None:
+    if isinstance(file, TextIOBase) or not hasattr(file, method):
+        raise InvalidArgument(f'expected a binary file, as from open(path, "{mode}")')
+
+
+class _Import:
+    def __init__(self, core: Core, session: Session, progress: Progress | None) -> None:
+        self._core, self._session, self._progress = core, session, progress
+        self._on_postgres = core.shared.location.is_postgres
+
+    def run(
+        self, secret: str | None, lines: Iterator[tuple[int, EventLine | BodyLine]]
+    ) -> TransferReport:
+        duplicate = not self._claim()
+        vault = None if duplicate else self._adopt(secret)
+        events = bodies = 0
+        for batch in _batches(lines):
+            if duplicate:
+                self._check_present(batch)
+            else:
+                self._store(batch)
+            events, bodies = events + len(batch.events), bodies + len(batch.bodies)
+            if self._progress:
+                self._progress(events)
+        if vault:
+            self._build_views(vault)
+        return TransferReport(events, bodies, duplicate)
+
+    def _claim(self) -> bool:
+        """Whether the ledger is empty, which it then stays for all others until the commit."""
+        if self._on_postgres and not fetch(self._session, audit_queries.ANY_EVENT):
+            fetch(self._session, audit_queries.POSTGRES_KEEP_WRITERS_OUT)
+        return not fetch(self._session, audit_queries.ANY_EVENT)
+
+    def _adopt(self, secret: str | None) -> Vault:
+        """The file's digests were made with its own secret, which replaces the empty ledger's."""
+        if secret is None and self._core.vault.encrypted:
+            raise WrongKey("the export is not encrypted; import it into a ledger with no cipher")
+        vault = Vault(self._core.vault.cipher)
+        vault.unlock(secret)
+        if secret:
+            fetch(self._session, audit_queries.SET_META, name="secret", value=secret)
+        return vault
+
+    def _store(self, batch: Changes) -> None:
+        try:
+            drive(self._session.save(batch))
+        except CorruptLedger:
+            raise refusal("the file has two events at one version of a stream") from None
+
+    def _check_present(self, batch: Changes) -> None:
+        """The ledger may have moved on since the first import, so its bodies are left alone."""
+        ids = json_list({row["stream"] for row in batch.events})
+        stored = set(map(tuple, fetch(self._session, audit_queries.STREAMS, ids=ids)))
+        for row in batch.events:
+            if (row["stream"], row["version"], row["topic"], row["state"]) not in stored:
+                raise refusal(
+                    f"the ledger is not empty, and lacks the file's event {row['version']} of "
+                    f"{row['stream']}: two histories cannot be merged, so use a new ledger"
+                )
+
+    def _build_views(self, vault: Vault) -> None:
+        session, now = self._session, drive(self._core.clock.now(self._session))
+        if self._on_postgres:  # Or the planner takes the tables for empty, and sorts every page.
+            fetch(session, audit_queries.POSTGRES_ANALYZE)
+        repair = Repair(session, Families(), now)
+        repair.run(vault, self._progress)
+        if repair.damage:
+            raise refusal(f"the file's log is damaged ({repair.damage})")
+        for families in called_families(session):
+            Repair(session, families, now).run()
+
+
+def _batches(lines: Iterator[tuple[int, EventLine | BodyLine]]) -> Iterator[Changes]:
+    batch, size = Changes(), 0
+    for number, line in lines:
+        if line["type"] == "event":
+            batch.events.append(_event_row(number, line))
+            size += len(line["state"])
+        else:
+            batch.bodies[line["invocation"], line["slot"]] = archive.data_of(number, line)
+            size += len(line["data"])
+        if size >= BATCH_BYTES or len(batch.events) + len(batch.bodies) >= PAGE:
+            yield batch
+            batch, size = Changes(), 0
+    yield batch
+
+
+def _event_row(number: int, line: EventLine) -> dict[str, object]:
+    topic, state = line["topic"], line["state"].encode()
+    try:
+        facts = vars(parse(topic, state))
+    except CorruptLedger:
+        raise refusal(f"line {number} is no {topic!r} event that this release knows") from None
+    if not all(_EARLIEST <= x <= _LATEST for x in facts.values() if type(x) is float):
+        raise refusal(f"line {number} has a time that is out of range")
+    row = log.row(line["stream"], line["version"], topic, state, event_labels(facts))
+    if row["checksum"] != line["checksum"]:
+        raise refusal(f"line {number} fails its checksum, so it was altered")
+    return row

@@ -1,0 +1,113 @@
+"""Counts and percentiles, as pure folds."""
+
+import math
+
+import pytest
+from hypothesis import given, strategies as st
+
+from projections.statistics import prometheus, summarise
+from settlement.domain.states import InvocationState
+from settlement.domain.vocabulary import Disposition, Outcome, Route, State
+
+PENDING = InvocationState("inv_1", version=1)
+
+
+def queued(at, **changes):
+    ended = {"state": State.QUEUED, "outcome": Outcome.SUCCEEDED, "route": Route.LATE}
+    return PENDING._replace(persisted_at=at, **ended | changes)
+
+
+def settled(at, after, disposition=Disposition.DELIVERED):
+    return queued(at, state=State.SETTLED, settled_at=at + after, disposition=disposition)
+
+
+MIXED = [
+    PENDING._replace(duplicates=2),
+    queued(70, outcome=Outcome.LOST, route=Route.OFFLINE, duplicates=1),
+    queued(60, state=State.ADMITTED),
+    queued(80),
+    settled(10, 1.0),
+    settled(10, 3.0),
+    settled(10, 50.0, Disposition.DISMISSED),
+]
+
+
+def test_an_empty_ledger_has_zeroes_and_no_times():
+    stats = summarise([], 100)
+    assert (stats.invocations, stats.duplicates, stats.delivery_total) == (0, 0, 0)
+    assert (stats.oldest_undelivered, stats.delivery_percentiles) == (None, {})
+    assert stats.states == dict.fromkeys(State, 0)
+    assert "\nsettlement_oldest_undelivered_seconds 0\n" in prometheus(stats)
+
+
+def test_only_deliveries_are_timed_and_a_reservation_is_undelivered():
+    stats = summarise(MIXED, 100)
+    assert (stats.invocations, stats.duplicates, stats.oldest_undelivered) == (7, 3, 40)
+    assert stats.delivery_percentiles == {50: 1, 90: 3, 99: 3, 100: 3}
+    assert stats.delivery_total == 4
+
+
+def test_a_clock_that_stepped_back_gives_no_negative_time():
+    stats = summarise([queued(101), settled(10, -5)], 100)
+    assert (stats.oldest_undelivered, stats.delivery_total) == (0, 0)
+    assert set(stats.delivery_percentiles.values()) == {0}
+
+
+@given(st.lists(st.floats(0, 1e7).map(lambda x: round(x, 6)), min_size=1, max_size=200))
+def test_percentiles_are_at_most_one_percent_too_high(delays):
+    stats = summarise([settled(0, delay) for delay in delays], 0)
+    assert list(stats.delivery_percentiles) == [50, 90, 99, 100]
+    for p, found in stats.delivery_percentiles.items():
+        exact = sorted(delays)[math.ceil(len(delays) * p / 100) - 1]
+        assert exact * (1 - 1e-9) <= found <= exact * 1.01
+    assert stats.delivery_percentiles[100] == pytest.approx(max(delays))
+
+
+def test_prometheus_gets_every_series_with_its_type():
+    assert (
+        prometheus(summarise(MIXED, 100))
+        == """\
+# HELP settlement_invocations Invocations in each state.
+# TYPE settlement_invocations gauge
+settlement_invocations{state="pending"} 1
+settlement_invocations{state="produced"} 0
+settlement_invocations{state="queued"} 2
+settlement_invocations{state="admitted"} 1
+settlement_invocations{state="settled"} 3
+# HELP settlement_results Results with each outcome.
+# TYPE settlement_results gauge
+settlement_results{outcome="succeeded"} 5
+settlement_results{outcome="failed"} 0
+settlement_results{outcome="cancelled"} 0
+settlement_results{outcome="rejected"} 0
+settlement_results{outcome="interrupted"} 0
+settlement_results{outcome="timed_out"} 0
+settlement_results{outcome="lost"} 1
+# HELP settlement_routed_total Results queued by each route.
+# TYPE settlement_routed_total counter
+settlement_routed_total{route="inline"} 0
+settlement_routed_total{route="late"} 5
+settlement_routed_total{route="offline"} 1
+# HELP settlement_settled_total Results settled.
+# TYPE settlement_settled_total counter
+settlement_settled_total{disposition="delivered"} 2
+settlement_settled_total{disposition="dismissed"} 1
+settlement_settled_total{disposition="requester_closed"} 0
+settlement_settled_total{disposition="requester_reset"} 0
+settlement_settled_total{disposition="work_item_closed"} 0
+# HELP settlement_duplicates_total Repeats suppressed.
+# TYPE settlement_duplicates_total counter
+settlement_duplicates_total 3
+# HELP settlement_oldest_undelivered_seconds Age of the oldest unsettled result.
+# TYPE settlement_oldest_undelivered_seconds gauge
+settlement_oldest_undelivered_seconds 40
+# HELP settlement_delivery_seconds Time from a result's arrival to its delivery.
+# TYPE settlement_delivery_seconds summary
+settlement_delivery_seconds{quantile="0.5"} 1.0
+settlement_delivery_seconds{quantile="0.9"} 3.0
+settlement_delivery_seconds{quantile="0.99"} 3.0
+settlement_delivery_seconds{quantile="1"} 3.0
+settlement_delivery_seconds_sum 4.0
+settlement_delivery_seconds_count 2
+"""
+    )

@@ -10,7 +10,7 @@ from weakref import WeakSet
 from projections.rows import Row
 from settlement.domain.errors import InvalidArgument, NotInTransaction, Unavailable, WrongDatabase
 from settlement.store.postgres_session import numbered
-from settlement.store.runtime import resolved
+from settlement.store.runtime import drive, resolved
 from settlement.store.session import Backend, Driver, Rows, Session
 from settlement.store.sqlite_session import Sqlite3Driver
 
@@ -138,24 +138,39 @@ def _check_settings(raw: Any) -> None:
         raise ValueError("it has text_factory=bytes, and the ledger needs to read text")
 
 
-def _sqlite_mode(raw: Any) -> Literal["autocommit", "legacy", "manual"]:
+async def _sqlite_mode(raw: Any) -> Literal["autocommit", "legacy", "manual"]:
     """In its legacy mode, sqlite3 begins a transaction only just before a row is changed."""
-    raw = getattr(raw, "_conn", raw)  # aiosqlite does not pass on `autocommit`.
+    if not isinstance(raw, sqlite3.Connection):
+        # aiosqlite does not pass on `autocommit`, and only its own thread may read that.
+        return await raw._execute(lambda: drive(_sqlite_mode(raw._conn)))  # type: ignore[no-any-return]
     chosen = getattr(raw, "autocommit", None)  # From Python 3.12.
     if isinstance(chosen, bool):
         return "autocommit" if chosen else "manual"
     return "autocommit" if raw.isolation_level is None else "legacy"
 
 
-def _would_autocommit(lent: Lent) -> bool:
-    raw = lent.raw
-    if lent.dialect == "sqlite":
-        return _sqlite_mode(raw) == "autocommit" and not raw.in_transaction
+async def _join_sqlite(lent: Lent, session: Session) -> bool:
+    if not lent.raw.in_transaction:
+        if await _sqlite_mode(lent.raw) == "autocommit":
+            return False
+        await session.fetch("BEGIN IMMEDIATE")
+    elif lent.in_savepoint and await _sqlite_mode(lent.raw) == "legacy":
+        # SQLite does not say whether there is a transaction around a savepoint.
+        raise NotInTransaction(
+            "with sqlite3's default transaction control, releasing this savepoint may commit "
+            "it; make the call outside begin_nested(), or set the driver's isolation_level "
+            "to None and have the engine emit BEGIN"
+        )
+    return True
+
+
+def _join_postgres(raw: Any) -> bool:
+    """Unless it autocommits, the driver begins by itself."""
     if not raw.autocommit:
-        return False
+        return True
     if hasattr(raw, "pgconn"):
-        return not is_mid_transaction(raw)
-    return not raw.driver_connection.is_in_transaction()
+        return is_mid_transaction(raw)
+    return bool(raw.driver_connection.is_in_transaction())
 
 
 def is_mid_transaction(conn: Any) -> bool:
@@ -180,8 +195,9 @@ class Borrower:
         """A session in the connection's transaction, or None if it commits each statement."""
         lent = await _lent(conn, can_await=can_await)
         session = self._backend.session(lent.driver)
+        on_sqlite = lent.dialect == "sqlite"
         # SQLite's check is cheap, and as a statement it makes SQLAlchemy begin.
-        if lent.dialect == "sqlite" or lent.raw not in self._checked:
+        if on_sqlite or lent.raw not in self._checked:
             same_kind = lent.dialect == self._backend.dialect
             if not (same_kind and await self._backend.is_reached_by(session)):
                 raise WrongDatabase(
@@ -190,15 +206,5 @@ class Borrower:
                 )
             with suppress(TypeError):  # Not every connection can be weakly referenced.
                 self._checked.add(lent.raw)
-        if _would_autocommit(lent):
-            return None
-        if lent.dialect == "sqlite" and lent.in_savepoint and _sqlite_mode(lent.raw) == "legacy":
-            # SQLite does not say whether there is a transaction around a savepoint.
-            raise NotInTransaction(
-                "with sqlite3's default transaction control, releasing this savepoint may commit "
-                "it; make the call outside begin_nested(), or set the driver's isolation_level "
-                "to None and have the engine emit BEGIN"
-            )
-        if lent.dialect == "sqlite" and not lent.raw.in_transaction:
-            await session.fetch("BEGIN IMMEDIATE")
-        return session
+        joined = await _join_sqlite(lent, session) if on_sqlite else _join_postgres(lent.raw)
+        return session if joined else None

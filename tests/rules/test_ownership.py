@@ -1,0 +1,43 @@
+"""Who may take a task's result, and to which work item a wait hands over."""
+
+import pytest
+
+from settlement.domain.errors import NotOwner
+from settlement.domain.ownership import Standpoint, claim, may_claim
+from settlement.domain.vocabulary import Binding
+from tests.support.rules import SUCCESS
+
+REFUSED = object()
+
+
+@pytest.mark.parametrize(
+    ("asker", "work_item", "handoff"),
+    [
+        (Standpoint("p"), "w", None),
+        (Standpoint("q"), None, REFUSED),
+        (Standpoint("p", "later", Binding.CONVERSATION), None, None),
+        (Standpoint("p", "later", Binding.CONVERSATION), "w", "w"),
+        (Standpoint("p", "later", Binding.LIFECYCLE), "w", "w"),
+        (Standpoint("p", "later", Binding.WORK_ITEM, "w"), "w", None),
+        (Standpoint("p", "later", Binding.WORK_ITEM, "w"), None, None),
+        (Standpoint("p", "later", Binding.WORK_ITEM, "v"), "w", REFUSED),
+        (Standpoint("p", "later", Binding.CONTROL), None, REFUSED),
+        (Standpoint("p", "opener", Binding.CONTROL), "w", None),
+    ],
+)
+def test_the_answer_is_the_same_before_and_after_the_task_ends(desk, asker, work_item, handoff):
+    desk.open(turn="opener", work_item=work_item)
+    running = desk.task
+    desk.do(SUCCESS)
+    for task in (running, desk.task):
+        assert may_claim(asker, task) is (handoff is not REFUSED)
+        if handoff is REFUSED:
+            with pytest.raises(NotOwner):
+                claim(asker, task)
+        else:
+            assert claim(asker, task) == handoff
+
+
+def test_only_work_item_and_control_turns_see_less_than_everything():
+    limited = {binding for binding in Binding if not Standpoint("p", "t", binding).sees_all}
+    assert limited == {"work_item", "control"}

@@ -96,6 +96,18 @@ def test_a_cut_result_can_be_paged_to_its_end_and_is_recorded_as_cut(connect_mod
     assert "".join(pages) == whole
 
 
+def test_a_cut_result_that_was_pruned_can_be_stored_again(connect_model, advance):
+    model = connect_model(max_bytes=10)
+    model.ledger.publish(id := model.start(), "x" * 100)
+    model.store(reply := model.call("task_wait"))
+    advance(120)
+    model.ledger.admin.prune(60)
+    with model.ledger.transaction() as conn:
+        (again,) = model.bound.admit(reply.receipts, message_id="m", conn=conn, exist_ok=True)
+    assert again.duplicate
+    assert "no longer kept" in model.call("task_output", task_id=id, again=True).text
+
+
 def test_a_shell_command_runs_when_the_application_allows_it(connect_model, tmp_path):
     model = connect_model(shell={"cwd": tmp_path})
     reply = model.call("task_start", target="shell", input="pwd; exit 3", wait_seconds=60)

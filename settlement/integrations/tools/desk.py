@@ -4,6 +4,7 @@ import inspect
 import threading
 import time
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -66,11 +67,11 @@ async def admit(
 ) -> list[Settlement]:
     results: list[Result | str] = []
     for receipt in [receipts] if isinstance(receipts, str) else receipts:
-        if receipt.endswith(_CUT):
-            whole: Result = await _done(agent.result(receipt.removesuffix(_CUT)))
-            results.append(replace(whole, truncated=True))
-        else:
-            results.append(receipt)
+        results.append(id := receipt.removesuffix(_CUT))
+        if id != receipt:
+            with suppress(ResultErased):  # It was settled and pruned; `admit` judges the repeat.
+                whole: Result = await _done(agent.result(id))
+                results[-1] = replace(whole, truncated=True)
     return await _done(agent.admit(results, message_id=message_id, conn=conn, exist_ok=exist_ok))
 
 

@@ -15,7 +15,10 @@ from urllib.parse import urlsplit
 import psutil
 import psycopg
 
-from tests.support.helpers import eventually
+from tests.support.helpers import eventually, sql
+
+REPLICATED = {"synchronous_standby_names": "*", "wal_keep_size": "1GB"}
+"""Settings under which no commit is acknowledged before a standby has it."""
 
 
 def find_binaries():
@@ -145,6 +148,11 @@ class Server(Daemon):
                 process.kill()
         self.process.wait()
         eventually(lambda: all(map(_is_gone, processes)))
+
+    def await_standby(self):
+        query = """SELECT 1 FROM pg_stat_replication
+            WHERE sync_state = 'sync' AND state = 'streaming' """
+        eventually(lambda: sql(self.url, query), timeout=120)
 
     def promote(self):
         self.run("pg_ctl", "promote", "-w", "-t", 120, "-D", self.data)

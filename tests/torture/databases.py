@@ -6,13 +6,11 @@ from collections import Counter
 from contextlib import ExitStack
 from multiprocessing.sharedctypes import RawArray
 
-from tests.support.helpers import eventually, sql
-from tests.support.postgres import Server, through
+from tests.support.postgres import REPLICATED, Server, through
 from tests.support.wire import Proxy
 
 FORK = multiprocessing.get_context("fork")
 
-_REPLICATED = {"synchronous_standby_names": "*", "wal_keep_size": "1GB"}
 _DROP_RATE, _LOSS_RATE = 0.002, 0.01
 
 
@@ -41,7 +39,7 @@ class Cluster(ExitStack):
     def __enter__(self):
         with ExitStack() as undo:
             undo.push(self)
-            self._primary = self.enter_context(Server(**_REPLICATED))
+            self._primary = self.enter_context(Server(**REPLICATED))
             self._add_standby()
             # In a process of its own, so that the one which forks the others has no threads.
             self._orders, theirs = FORK.Pipe()
@@ -67,7 +65,7 @@ class Cluster(ExitStack):
     def restart(self):
         self._primary.kill()
         self._primary.start()
-        self._await_standby()
+        self._primary.await_standby()
 
     def fail_over(self):
         old, self._primary = self._primary, self._standby
@@ -82,14 +80,8 @@ class Cluster(ExitStack):
         return {"connections dropped": self._broken[0], "commit replies lost": self._broken[1]}
 
     def _add_standby(self):
-        self._standby = self.enter_context(Server(self._primary, **_REPLICATED))
-        self._await_standby()
-
-    def _await_standby(self):
-        query = (
-            "SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'"
-        )
-        eventually(lambda: sql(self.direct_url, query), timeout=120)
+        self._standby = self.enter_context(Server(self._primary, **REPLICATED))
+        self._primary.await_standby()
 
     def _relay(self, orders):
         self._orders.close()

@@ -1,0 +1,1 @@
+"""The ledger under crashes, outages, poolers, forks and races."""

@@ -118,7 +118,7 @@ def _make_durable(connection: sqlite3.Connection) -> None:
             time.sleep(0.005)
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA fullfsync = ON")  # On macOS, plain fsync stops at the drive's cache.
-    connection.execute("PRAGMA secure_delete = FAST")
+    connection.execute("PRAGMA secure_delete = ON")  # FAST would leave a large erased body behind.
 
 
 def _before_fork() -> None:

@@ -26,6 +26,8 @@ _, status, used = os.wait4(os.posix_spawn(sys.executable, sys.argv[1:], os.envir
 print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss, file=sys.stderr)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
+LONGEST_TRAIL = 10_000
+"""An agent's trail takes time by its own length, which is not what is measured here."""
 RSS_PER_MIB = 1 << (20 if sys.platform == "darwin" else 10)
 
 
@@ -55,7 +57,7 @@ def questions(url: str) -> dict[str, list[str]]:
             turn.admit(turn.inbox(), message_id=name, conn=conn)
     (listed, *_) = json.loads(run("tasks", "--json", "--limit", "11").output or "")[::-1]
     opened = json.loads(run("stats", "--json", "--agent", listed["agent"]).output or "")
-    return {
+    asked = {
         "trail ID": ["trail", listed["id"]],
         "trail RESULT-PREFIX": ["trail", receipts[0].result_id[:20]],
         "trail --key": ["trail", "--key", tasks[0].key],
@@ -63,10 +65,12 @@ def questions(url: str) -> dict[str, list[str]]:
         "trail --work-item": ["trail", "--work-item", name],
         "trail --message": ["trail", "--message", name],
         "trail --agent (10 invocations)": ["trail", "--agent", name],
-        f"trail --agent ({opened['invocations']:,} invocations)": ["trail", listed["agent"]],
         "why ID": ["why", listed["id"]],
         "why AGENT": ["why", listed["agent"]],
     }
+    if (size := opened["invocations"]) <= LONGEST_TRAIL:
+        asked[f"trail --agent ({size:,} invocations)"] = ["trail", listed["agent"]]
+    return asked
 
 
 def show_pass(label: str, done: Run, events: int) -> None:

@@ -3,6 +3,8 @@
 import gc
 import sys
 from collections.abc import Callable
+from io import TextIOWrapper
+from typing import cast
 
 import typer
 
@@ -71,6 +73,7 @@ def run(words: list[str]) -> None:
 def main() -> None:
     # Most of a short command's time goes on imports, whose objects are never garbage.
     gc.set_threshold(200_000)
+    cast("TextIOWrapper", sys.stdout).reconfigure(errors="backslashreplace")
     try:
         run(sys.argv[1:])
     finally:

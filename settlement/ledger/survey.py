@@ -22,7 +22,7 @@ from settlement.store import audit_queries, log, scan
 from settlement.store.decoding import parse
 from settlement.store.scan import PAGE, Cursor, Row
 from settlement.store.session import Session
-from settlement.store.vault import Vault
+from settlement.store.vault import Vault, is_encrypted
 
 S = TypeVar("S", AgentState, InvocationState)
 Progress = Callable[[int], object]
@@ -149,9 +149,8 @@ class Survey:
         self, id: str, slots: Slots, stored: dict[str, bytes | None], vault: Vault
     ) -> Iterator[Finding]:
         def is_sound(slot: str, body: Body) -> bool:
-            if vault.locked:
-                return True
-            return vault.matches(stored[slot] or scan.body(self._session, id, slot) or b"", body)
+            data = stored[slot] or scan.body(self._session, id, slot) or b""
+            return is_encrypted(data) if vault.locked else vault.matches(data, body)
 
         return map(Finding, findings.check_bodies(id, slots, stored, is_sound))
 

@@ -4,6 +4,8 @@ from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import dataclass
 from io import TextIOBase
+from itertools import groupby
+from operator import itemgetter
 from typing import IO
 
 from projections.rows import event_labels
@@ -11,12 +13,12 @@ from settlement.domain.errors import CorruptLedger, InvalidArgument, Unsupported
 from settlement.ledger.core import Core
 from settlement.ledger.rebuild import Repair, called_families, check_alone
 from settlement.ledger.survey import Families, Progress
-from settlement.store import archive, audit_queries, log, schema
+from settlement.store import archive, audit_queries, log, queries, schema
 from settlement.store.archive import BodyLine, End, EventLine, Header, refusal
 from settlement.store.decoding import parse
 from settlement.store.runtime import drive
 from settlement.store.scan import PAGE, body, fetch, scan
-from settlement.store.session import Changes, Session, json_list
+from settlement.store.session import Changes, Session
 from settlement.store.vault import Vault
 from settlement.store.watcher import EVERYONE
 
@@ -136,13 +138,14 @@ class _Import:
 
     def _check_present(self, batch: Changes) -> None:
         """The ledger may have moved on since the first import, so its bodies are left alone."""
-        ids = json_list({row["stream"] for row in batch.events})
-        stored = set(map(tuple, fetch(self._session, audit_queries.STREAMS, ids=ids)))
-        for row in batch.events:
-            if (row["stream"], row["version"], row["topic"], row["state"]) not in stored:
+        for stream, group in groupby(batch.events, key=itemgetter("stream")):
+            given = {row["version"]: (row["topic"], row["state"]) for row in group}
+            span = {"after": min(given) - 1, "until": max(given), "limit": queries.EVERYTHING}
+            found = fetch(self._session, queries.STREAM, stream=stream, **span)
+            if given.items() - {(row[1], (row[2], row[3])) for row in found}:
                 raise refusal(
-                    f"the ledger is not empty, and lacks the file's event {row['version']} of "
-                    f"{row['stream']}: two histories cannot be merged, so use a new ledger"
+                    f"the ledger is not empty, and lacks some of the file's events of {stream}: "
+                    "two histories cannot be merged, so use a new ledger"
                 )
 
     def _build_views(self, vault: Vault) -> None:

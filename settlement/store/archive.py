@@ -6,7 +6,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from typing import IO, Annotated, Literal
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
@@ -17,11 +17,9 @@ MAX_LINE = MAX_BYTES * 3 // 2
 """Room for the largest body in Base64."""
 MAX_STATE = 16 * 1024 * 1024
 
-_STRICT = with_config(ConfigDict(strict=True))
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-@_STRICT
 class Header(TypedDict):
     type: Literal["settlement"]
     format: _Count
@@ -29,7 +27,6 @@ class Header(TypedDict):
     """The encrypted key of an encrypted ledger's digests."""
 
 
-@_STRICT
 class EventLine(TypedDict):
     type: Literal["event"]
     stream: Annotated[str, Field(pattern="^(inv_[0-9a-f]{38}|agt_[0-9a-f]{32})$")]
@@ -40,7 +37,6 @@ class EventLine(TypedDict):
     checksum: _Count
 
 
-@_STRICT
 class BodyLine(TypedDict):
     type: Literal["body"]
     invocation: Annotated[str, Field(pattern="^inv_[0-9a-f]{38}$")]
@@ -48,7 +44,6 @@ class BodyLine(TypedDict):
     data: str
 
 
-@_STRICT
 class End(TypedDict):
     type: Literal["end"]
     events: _Count
@@ -125,7 +120,5 @@ def _parsed(number: int, text: bytes) -> Line:
         return _LINE.validate_json(text)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
-        field = "".join(f"{name}: " for name in first["loc"][1:])
-        raise refusal(
-            f"line {number} is not a line of an export in UTF-8 ({field}{first['msg']:.200})"
-        ) from None
+        cause = ": ".join([*map(str, first["loc"][1:]), first["msg"].replace("line 1 ", "")])
+        raise refusal(f"line {number} is not a line of an export in UTF-8 ({cause:.200})") from None

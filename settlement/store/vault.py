@@ -21,6 +21,10 @@ _ENCRYPTED = b"e"
 _LOCKED = "this ledger's bodies are encrypted; open it with its cipher"
 
 
+def is_encrypted(data: bytes) -> bool:
+    return data[:1] == _ENCRYPTED
+
+
 def evidence_slot(body: Body) -> str:
     return f"evidence:{body.digest}"
 
@@ -105,7 +109,7 @@ class Vault:
             return False
 
     def _payload(self, data: bytes) -> bytes:
-        if data[:1] == _ENCRYPTED:
+        if is_encrypted(data):
             if not self.cipher:
                 raise WrongKey(_LOCKED)
             try:

@@ -283,6 +283,13 @@ def test_a_terminal_gets_a_progress_bar_and_is_not_read_or_flooded(sqlite_url):
     assert "not for the terminal" in at_a_terminal("export", "--db", sqlite_url)
 
 
+def test_a_terminal_that_lacks_a_character_gets_its_escape(sqlite_url):
+    with Ledger(sqlite_url) as ledger:
+        ledger.agent("chat").open("鍵")
+    ran = as_process("trail", "chat", "--db", sqlite_url, PYTHONIOENCODING="latin-1")
+    assert (ran.code, r"\u9375" in ran.out) == (0, True)
+
+
 def test_a_reader_that_stops_early_causes_no_traceback(sqlite_url):
     with Ledger(sqlite_url) as ledger:
         ledger.agent("chat").open_many([str(n) for n in range(1000)])

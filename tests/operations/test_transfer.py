@@ -118,6 +118,7 @@ def test_a_faulty_file_is_refused_whole(source, made, ledger, url, monkeypatch):
     faults = [
         ("does not start with the header", []),
         ("does not start with the header", [*middle, end]),
+        ("fails its digest", [header | {"secret": "00"}, *middle, end]),
         ("cut short", [header, *middle]),
         ("but the file has", [header, *middle[1:], end]),
         ("after the export's end", [header, *middle, end, end]),

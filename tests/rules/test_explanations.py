@@ -132,8 +132,8 @@ IN_MESSAGE = "Its result (failed) was delivered to agent 'chat' in message 'm'{}
         ),
         (
             RESERVED._replace(orphaned=Disposition.WORK_ITEM_CLOSED),
-            "Its result (failed) is reserved for message 'm', until a turn confirms or reconciles that. "
-            "Agent 'chat' is idle.",
+            "Its result (failed) is reserved for message 'm', until a turn confirms or "
+            "reconciles that. Agent 'chat' is idle.",
             NOTHING,
         ),
         (DELIVERED, IN_MESSAGE.format(""), SHOW),

@@ -80,7 +80,12 @@ class Hold:
                 unit.keep(self.id, vault.PROGRESS, sealed)
             return bool(noted)
 
-        if not await core.write(command, conn) and not self.published:
+        try:
+            noted = await core.write(command, conn)
+        except Fenced:
+            self.lease.lose()
+            raise
+        if not noted and not self.published:
             self.lease.lose()
 
     async def output(self, offset: int, chunk: bytes) -> int:

@@ -1,10 +1,11 @@
 """A transcript in a file: reserve, write, confirm, and reconcile after a crash."""
 
+import asyncio
 import json
 
 import pytest
 
-from settlement import AlreadySettled, NotReserved
+from settlement import AlreadySettled, AsyncLedger, NotReserved
 from tests.support.children import die
 from tests.support.turns import due, next_due, values
 
@@ -74,6 +75,20 @@ def test_confirming_twice_is_a_duplicate_and_after_a_release_an_error(ledger, ch
         with pytest.raises(NotReserved):
             turn.confirm("m2")
         assert values(turn.inbox()) == ["released"]
+
+
+def test_an_async_turn_awaits_the_transcripts_answer(url):
+    async def has_message(message_id):
+        await asyncio.sleep(0)
+        return False
+
+    async def main():
+        async with AsyncLedger(url) as ledger, ledger.agent("chat").turn() as turn:
+            await ledger.publish(await turn.open("k"), "answer")
+            await turn.reserve(await turn.inbox(), message_id="m1")
+            return await turn.reconcile(has_message)
+
+    assert asyncio.run(main()).released == ["m1"]
 
 
 def test_a_transcript_that_cannot_be_read_releases_nothing(ledger, chat, tmp_path):

@@ -35,6 +35,15 @@ def test_a_command_that_does_not_exist_or_is_killed_fails(plain_chat):
     assert killed.value["exit_code"] == -signal.SIGKILL
 
 
+def test_a_turn_starts_the_next_run_of_a_command_with_its_options(plain_chat):
+    first = plain_chat.open("first")
+    plain_chat.cancel(first)
+    with plain_chat.turn(work_item="w") as turn:
+        task = start(turn, "second", ["printf", "abcdefgh"], task_id=first.id, max_output=4)
+    assert (task.run, task.turn, task.work_item) == (2, turn.id, "w")
+    assert result_of(plain_chat, first).value["output"] == "ab\n[4 bytes cut]\ngh"
+
+
 def start_and_die_with_the_group(ledger, directory):
     os.setpgid(0, 0)
     start(ledger.agent("chat"), "k", ONCE, cwd=directory)

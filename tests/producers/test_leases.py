@@ -65,9 +65,9 @@ def test_a_lapse_is_suspected_first_and_the_old_attempt_is_fenced(
             assert reports == [(0, 0), (1, 0), (0, 0), (0, 1)]
 
             new = stack.enter_context(ledger.attempt(task.id))
-            eventually(lambda: old.cancelled)
             with pytest.raises(Fenced):
                 old.progress("stale")
+            assert old.cancelled
             with pytest.raises(Fenced):
                 old.publish("stale")
         assert (new.number, new.publish("fresh").status) == (2, "accepted")
@@ -108,6 +108,7 @@ def test_nothing_is_lost_when_every_process_sleeps(url, api, ledger, chat, open_
     time.sleep(2.1 * LEASE)
     os.kill(waiter.pid, signal.SIGCONT)  # The worst order: the waiter looks first.
     eventually(lambda: lease()[1])
+    time.sleep(LEASE / 6)  # Time enough to act on the suspicion, if the waiter were going to.
     os.kill(producer.pid, signal.SIGCONT)
     eventually(lambda: not lease()[1])
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from settlement import AsyncLedger, InvalidArgument, Ledger, Worker
+from settlement import AsyncLedger, Attempt, InvalidArgument, Ledger, Unavailable, Worker
 from settlement.producers import worker as worker_module
 from tests.support.bridge import Proxy
 from tests.support.children import CONTEXT, die, exit_code
@@ -68,6 +68,17 @@ def test_a_failure_is_published_and_the_worker_goes_on(ledger, chat):
     assert results.pop("good").value == 2
     causes = [result.error.type.rpartition(".")[2] for result in results.values()]
     assert causes == ["TypeError", "TypeError", "UnstorableValue"]
+
+
+def test_finished_work_waits_for_the_database_to_come_back(sqlite_url, monkeypatch):
+    def refuse_once(*_, **__):
+        monkeypatch.undo()
+        raise Unavailable("the database is restarting")
+
+    monkeypatch.setattr(Attempt, "publish", refuse_once)
+    with Ledger(sqlite_url) as ledger, Worker(ledger, {"double": double}):
+        ledger.agent("chat").open("k", target="double", input=21)
+        assert values(ledger.agent("chat").wait().results) == [42]
 
 
 def test_no_more_is_claimed_than_the_concurrency_allows(ledger, chat):

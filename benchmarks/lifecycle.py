@@ -109,8 +109,10 @@ def command_latency(new_url):
             times.append(timed(lambda key=key: run(key))[0])
             time.sleep(0.2)  # The last supervisor is still exiting.
         task = start_command(chat, "cpu", ["sh", "-c", "echo $PPID; sleep 60"])
-        cpu = 1000 * sum(supervisor_of(chat, task).cpu_times()[:2])
+        supervisor = supervisor_of(chat, task)
+        cpu = 1000 * sum(supervisor.cpu_times()[:2])
         chat.cancel(task)
+        psutil.wait_procs([supervisor], timeout=10)  # It still needs the database.
     return f"median {median(times):.0f} ms, best {min(times):.0f} ms (supervisor CPU {cpu:.0f} ms)"
 
 

@@ -7,7 +7,7 @@ from settlement.domain.values import Error
 from settlement.ledger.sync.attempt import Attempt
 
 PUBLISH_FOR = 3600.0
-"""Seconds for which a result waits for the database to come back."""
+"""Seconds for which a result waits for the database to come back, if it is still wanted."""
 
 
 def publish_patiently(attempt: Attempt, value: object, error: Error | None = None) -> None:
@@ -16,7 +16,7 @@ def publish_patiently(attempt: Attempt, value: object, error: Error | None = Non
         try:
             attempt.publish(value, outcome="failed" if error else "succeeded", error=error)
         except Unavailable:
-            if time.monotonic() > give_up:
+            if attempt.cancelled or time.monotonic() > give_up:
                 raise
             time.sleep(1)
         else:

@@ -29,6 +29,7 @@ from settlement.domain.vocabulary import Disposition, Outcome, Settlement, State
 PENDING, PRODUCED, QUEUED, ADMITTED, SETTLED = State
 _RUNNING = (PENDING, PRODUCED)
 _ALWAYS = tuple(State)
+_POSITIONS = {name: position for position, name in enumerate(InvocationState._fields)}
 
 # For each event: the states that allow it, and the state that it leads to (None: no move).
 TRANSITIONS: dict[type[e.Event], tuple[tuple[State, ...], State | None]] = {
@@ -319,9 +320,11 @@ def evolve(state: InvocationState, event: e.Event) -> InvocationState:
             f"{event.TOPIC} cannot be event {state.version + 1} of {state.id}, "
             f"which is {state.state if state.version else 'not opened'}"
         )
-    if target:
-        changes["state"] = target
-    return state._replace(version=state.version + 1, **changes)
+    changes["version"], changes["state"] = state.version + 1, target or state.state
+    fields = list(state)  # Much quicker than `_replace`, which looks up every field.
+    for name, value in changes.items():
+        fields[_POSITIONS[name]] = value
+    return InvocationState._make(fields)
 
 
 def _changes(state: InvocationState, event: e.Event) -> dict[str, Any] | None:

@@ -1,6 +1,7 @@
 """Values come back exactly, or are refused."""
 
 import math
+import tracemalloc
 from collections import deque
 from dataclasses import dataclass
 from datetime import date
@@ -76,28 +77,51 @@ def test_the_order_of_keys_is_kept_but_not_digested():
         ([b"text", 1.5, None], [b"text", 1.5, None]),
         (b"\xff", b"\xff"),
         ({"\ud800": 1}, {"\ud800": 1}),
+        ((b"\xff", "\ud800"), [b"\xff", "\ud800"]),
     ],
     ids=ascii,
 )
 def test_models_and_dataclasses_are_stored_as_their_json_form(holder, item, plain):
-    given = [holder(item), "after"]
-    assert decode(encode(given).payload) == [{"item": plain}, "after"]
+    given = [holder(item), "between", Box(0)]
+    assert decode(encode(given).payload) == [{"item": plain}, "between", {"item": 0}]
     assert given[0] == holder(item)
 
 
-def test_a_models_own_json_serializers_are_honoured():
+@pytest.mark.parametrize(
+    ("exact", "written"),
+    [
+        (b"\xff", "ff"),
+        ([1, 2], [1]),
+        ([1], [1, 2]),
+        ([1], "1"),
+        ("1", [1]),
+        (0.5, None),
+        ({"a": 1}, {"b": 1}),
+        ({"a": 1}, "a=1"),
+        ("a=1", {"a": 1}),
+    ],
+)
+def test_a_models_own_json_serializers_are_honoured(exact, written):
     class Custom(BaseModel):
-        data: bytes = b"\x01"
-        items: list[int] = [1, 2]
-        ratio: float = 0.5
-        pair: dict[str, int] = {"a": 1}
+        item: Any
 
-        @field_serializer("data", "items", "ratio", "pair", when_used="json")
-        def write(self, value, info):
-            return {"data": "01", "items": [1], "ratio": None, "pair": {"b": 1}}[info.field_name]
+        @field_serializer("item", when_used="json")
+        def write(self, _):
+            return written
 
-    expected = {"data": "01", "items": [1], "ratio": None, "pair": {"b": 1}}
-    assert decode(encode(Custom()).payload) == expected
+    assert decode(encode(Custom(item=exact)).payload) == {"item": written}
+
+
+def test_a_typed_key_keeps_its_lone_surrogate():
+    class Typed(BaseModel):
+        counts: dict[str, int]
+
+    assert decode(encode(Typed(counts={"\ud800": 1})).payload) == {"counts": {"\ud800": 1}}
+
+
+def test_a_compound_key_becomes_json_text():
+    stored = decode(encode(Box({(1, date(2020, 1, 2)): 0})).payload)
+    assert stored == {"item": {'[1, "2020-01-02"]': 0}}
 
 
 LOOP = []
@@ -134,6 +158,7 @@ SHARED = [nested(99), 0, []]
         nested,
         lambda depth: [SHARED, nested(depth - 101, SHARED)],
         lambda depth: nested(depth - 1, Box(date(2020, 1, 2))),
+        lambda depth: Box([nested(150), date.min, nested(depth - 2, date.min)]),
         lambda depth: Model(item=nested(depth - 1, 0)),
     ],
 )
@@ -155,7 +180,8 @@ SIZED = [
     [b"abc" * 20] * 50,
     [[1, 2, 3, "four"]] * 50,
     {f"{n:02}": 0 for n in range(50)},
-    ["x" * 200_000],
+    ["\n" * 200_000],
+    ["x" + "é" * 70_000],
 ]
 
 
@@ -192,6 +218,53 @@ def test_a_model_over_the_limit_is_refused_before_pydantic_copies_it(monkeypatch
     for model in (Model(item=item), Model(item=1, extra=item)):
         with pytest.raises(UnstorableValue, match="over the limit"):
             encode(model)
+
+
+@pytest.mark.parametrize("holder", [list, lambda item: Model(item=item)])
+def test_a_small_structure_that_unfolds_to_a_huge_one_is_refused_at_once(holder):
+    part = []
+    for _ in range(100):
+        part = [part, [], part]
+    with pytest.raises(UnstorableValue, match="over the limit"):
+        encode(holder(part))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: "x" * 2_000_000,
+        lambda: ["\0" * 900_000],
+        lambda: [Box(0)] * 600_000,
+        lambda: [[[]] for _ in range(12_000)] + ["x" * 2_000_000],
+    ],
+)
+def test_refusing_a_value_takes_little_memory(monkeypatch, build):
+    monkeypatch.setattr(values, "MAX_BYTES", 1_000_000)
+    value = build()
+    tracemalloc.start()
+    try:
+        with pytest.raises(UnstorableValue, match="over the limit"):
+            encode(value)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 1_500_000
+
+
+def test_a_value_whose_keys_are_in_order_is_written_out_only_once():
+    encoded = encode([{"": 0, "A": 1, "b": {"a": 2}}])
+    assert encoded.canonical is encoded.payload
+
+
+def test_a_cycle_is_fine_if_the_models_serializer_breaks_it():
+    class Node(BaseModel):
+        links: Any
+
+        @field_serializer("links")
+        def count(self, links):
+            return len(links)
+
+    assert decode(encode(Node(links=LOOP)).payload) == {"links": 1}
 
 
 @pytest.mark.parametrize("payload", [b"", b"?1", b"j[1", b"t\xff", b'm["bA"]'])

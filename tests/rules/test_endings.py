@@ -164,6 +164,11 @@ def test_a_deadline_holds_although_nobody_has_looked(desk, late):
     assert (desk.task.outcome, desk.task.reason) == ("timed_out", "the deadline passed")
 
 
+def test_a_repeated_open_past_the_deadline_is_still_only_a_duplicate(desk):
+    desk.open(deadline=1000)
+    assert names(desk.open()) == ["DuplicateSuppressed"]
+
+
 def test_a_result_is_still_taken_after_a_silence_that_nobody_has_noticed(desk):
     desk.open(silence=1)
     desk.now += 100

@@ -14,10 +14,10 @@ def digits(text):
 
 
 def test_ids_are_hashes_of_their_parts():
-    agent = digits("agent\0p")
-    lineage = agent[:6] + digits("invocation\0p\0" + "3\0key")
-    assert identity.agent_id("p") == f"agt_{agent}"
-    assert identity.invocation_id("p", 3, "key") == f"inv_{lineage}"
+    agent = digits("agent\0golden")
+    lineage = agent[:6] + digits("invocation\0golden\0" + "3\0key")
+    assert identity.agent_id("golden") == f"agt_{agent}"
+    assert identity.invocation_id("golden", 3, "key") == f"inv_{lineage}"
     assert identity.acceptance_id(f"inv_{lineage}") == f"stl_{lineage}q"
     for outcome in Outcome:
         result = identity.result_id(f"inv_{lineage}", outcome)

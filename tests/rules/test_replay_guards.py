@@ -82,3 +82,10 @@ def test_events_are_frozen_and_refuse_facts_that_they_do_not_know(desk):
     with pytest.raises(ValueError, match="Extra inputs"):
         e.Persisted(at=1, valeu=None)
     assert (e.TOPICS["Persisted"], e.Persisted.class_version) == (e.Persisted, 1)
+
+
+def test_the_defaults_that_stored_events_leave_out_are_fixed():
+    assert (OPENED.run, OPENED.max_attempts, ADMITTED.truncated) == (1, 1, False)
+    assert (ENDED.failed, ENDED.lapsed, ENDED.strikes) == (False, False, 0)
+    assert not e.CallTaken(at=1, agent="p", call="c").answered
+    assert not DELIVERED.truncated

@@ -12,6 +12,10 @@ from settlement.store import scan
 from tests.support import histories
 from tests.support.helpers import eventually, sql
 
+# The writers carry this drift along, so the rebuild must mend the very row that they race on.
+PAUSED_BY_NO_EVENT = """UPDATE settlement_agents SET stamp = stamp + 1, snapshot = replace(
+    snapshot, '"steady",0,0,false,false', '"steady",0,0,false,true') WHERE name = 'steady'"""
+
 
 @pytest.fixture
 def small_steps(monkeypatch):
@@ -66,19 +70,16 @@ def test_live_writers_lose_and_double_nothing(ledger, open_ledger, url, transcri
             handed.append(own.publish(task, n).result_id)
             transcript.deliver(own, agent, [agent.result(task)], f"m{n}")
 
-    ledger.agent("steady").open("drifts", kind="command")
+    idle = ledger.agent("steady").open("idle")
     with ThreadPoolExecutor() as pool:
         writers = [pool.submit(write, name) for name in (lambda _: "steady", "new-{}".format)]
         try:
             for _ in range(8):
                 goal = len(handed) + 3
                 eventually(lambda goal=goal: len(handed) >= goal or any(w.done() for w in writers))
-                sql(
-                    url,
-                    "UPDATE settlement_invocations SET position = 0 WHERE position = 1 AND "
-                    "snapshot LIKE '%drifts%'",
-                )
-                assert ledger.admin.rebuild().repaired == 1
+                sql(url, f"UPDATE settlement_invocations SET position = 0 WHERE id = '{idle.id}'")
+                sql(url, PAUSED_BY_NO_EVENT)
+                assert ledger.admin.rebuild().repaired == 2
                 assert ledger.audit.verify().problems == []
         finally:
             stop.set()

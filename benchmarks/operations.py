@@ -55,7 +55,8 @@ def questions(url: str) -> dict[str, list[str]]:
         receipts = ledger.publish_many({task.id: "done" for task in tasks})
         with ledger.transaction() as conn:
             turn.admit(turn.inbox(), message_id=name, conn=conn)
-    (listed, *_) = json.loads(run("tasks", "--json", "--limit", "11").output or "")[::-1]
+    newest = json.loads(run("tasks", "--json", "--limit", "1000").output or "")
+    listed = next((task for task in newest if not task["agent"].startswith("probe-")), newest[0])
     opened = json.loads(run("stats", "--json", "--agent", listed["agent"]).output or "")
     asked = {
         "trail ID": ["trail", listed["id"]],

@@ -74,6 +74,10 @@ class Rehearsal:
         self.write.prepare(scene)
         return scene
 
+    def left_no_trace(self, scene):
+        facts_would_tell = self.stages[0] != self.stages[-1] and not self.write.takes_a_lease
+        return facts_would_tell and scene.facts() == self.stages[0]
+
     def retry(self, scene):
         assert scene.facts() in self.stages, "half of a commit is there"
         if self.write.takes_a_lease:
@@ -101,8 +105,7 @@ def test_a_write_killed_at_any_statement_is_whole_or_absent_and_safe_to_repeat(n
             if not was_killed(partial(crash, rehearsal.write, scene, number)):
                 break
             await_burial(url)
-            # If the crash left no trace, the next child is the retry.
-            if rehearsal.write.takes_a_lease or scene.facts() != rehearsal.stages[0]:
+            if not rehearsal.left_no_trace(scene):  # Otherwise the next child is the retry.
                 rehearsal.retry(scene)
                 scene = rehearsal.new_scene()
         assert scene.facts() == rehearsal.stages[-1]

@@ -78,6 +78,7 @@ class BackendLoop:
 
 
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+@pytest.mark.timeout(900)  # It forks many times, and the suite stops a hung process itself.
 def test_its_turn_survives_a_kill_at_each_step(url, play):
     play(BackendLoop(), killed_at_each_step)
     kills = check(BackendLoop(), url, [scenario for scenario in SCENARIOS if scenario.killed])

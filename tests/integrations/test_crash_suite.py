@@ -11,6 +11,7 @@ from tests.support.plain_loop import MarksFirst, PlainLoop, WritesFirst
 KILLED = [scenario for scenario in SCENARIOS if scenario.killed]
 
 
+@pytest.mark.timeout(900)  # It forks many times, and the suite stops a hung process itself.
 def test_a_plain_loop_keeps_the_promise_at_every_step(url):
     kills = "\n".join(check(PlainLoop(), url))
     for step in ("model request", "INTO history", "settlement_", "after the last run"):

@@ -71,6 +71,7 @@ def state_of(url, id):
         return ledger.get(id).state
 
 
+@pytest.mark.timeout(900)  # It forks many times, and the suite stops a hung process itself.
 def test_it_passes_the_crash_suite(url, play):
     """Each database gets one API here, and both APIs in the tests below."""
     loop = AsyncLangGraphLoop() if is_postgres(url) else LangGraphLoop()

@@ -53,6 +53,7 @@ async def stored(session):
     return "".join(texts(await session.get_items())).count("the findings")
 
 
+@pytest.mark.timeout(900)  # It forks many times, and the suite stops a hung process itself.
 def test_it_passes_the_crash_suite(url, play):
     play(OpenAIAgentsLoop(), killed_at_each_step)
     assert any("settlement_openai_items" in kill for kill in check(OpenAIAgentsLoop(), url))

@@ -48,6 +48,7 @@ def answering(store, tools):
     return Agent(model, capabilities=[BackgroundTasks(store, tools)])
 
 
+@pytest.mark.timeout(900)  # It forks many times, and the suite stops a hung process itself.
 def test_it_passes_the_crash_suite(url, play):
     play(PydanticAILoop(), killed_at_each_step)
     assert any("settlement_pydantic" in kill for kill in check(PydanticAILoop(), url))

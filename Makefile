@@ -8,7 +8,7 @@ demo: $(VENV)/.has-postgres
 	$(BIN)/settlement demo
 
 test: $(VENV)/.has-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import os
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -58,7 +59,8 @@ def growth(kind, server, options):
 def size(kind, server, options):
     for agents in (1000, 1):
         with databases.empty(kind, server) as large, databases.empty(kind, server) as empty:
-            found = apart(scale.large_ledger, large, empty, options.invocations, agents)
+            old = apart(scale.fill, large, options.invocations, agents)
+            found = apart(scale.large_ledger, large, empty, old)
             print(f"{options.invocations:,} settled invocations under {agents:,} agents")
             for name, (full, bare) in found.items():
                 print(f"  {name:8}{full * 1e6:7,.0f} µs, {full / bare:.2f}x an empty ledger")
@@ -76,6 +78,7 @@ def main():
     parser.add_argument("--invocations", type=int, default=1_000_000, help="for the size part")
     parser.add_argument("--chart", help="a file to draw the peers' figures in")
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     sys.stdout.reconfigure(line_buffering=True)
     raced = {}
     with databases.postgres_server() as server:

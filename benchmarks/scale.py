@@ -8,10 +8,11 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from statistics import median
 
 import psutil
+import psycopg
 
 from benchmarks.contenders import BODY
 from benchmarks.contenders.ours import Settlement
@@ -20,6 +21,7 @@ from settlement.store.session import Session
 
 MIB = 1024 * 1024
 BATCH = 1000
+BATCHES_A_COMMIT = 50
 
 
 def timed(work):
@@ -37,29 +39,30 @@ def fill(url, invocations, agents):
     """Settle that many invocations, and return a sample of their ids."""
     sample = []
     with Ledger(url) as ledger:
-        for batch in range(invocations // BATCH):
-            chat = ledger.agent(f"chat-{batch % agents}")
+        for first in range(0, invocations // BATCH, BATCHES_A_COMMIT):
             with ledger.transaction() as conn:
-                tasks = chat.open_many([f"old{batch}:{n}" for n in range(BATCH)])
-                receipts = ledger.publish_many({task.id: BODY[:100] for task in tasks})
-                chat.admit([r.result_id for r in receipts], message_id=f"old{batch}", conn=conn)
-            sample.append(tasks[0].id)
+                if not url.startswith("postgres"):
+                    conn.execute("PRAGMA cache_size = -2000000")  # Only to fill it sooner.
+                for batch in range(first, min(first + BATCHES_A_COMMIT, invocations // BATCH)):
+                    chat = ledger.agent(f"chat-{batch % agents}")
+                    tasks = chat.open_many([f"old{batch}:{n}" for n in range(BATCH)])
+                    receipts = ledger.publish_many({task.id: BODY[:100] for task in tasks})
+                    chat.admit([r.result_id for r in receipts], message_id=f"old{batch}", conn=conn)
+                    sample.append(tasks[0].id)
+    if url.startswith("postgres"):  # As autovacuum would have, had it grown at a usual pace.
+        with psycopg.connect(url, autocommit=True) as conn:
+            conn.execute("VACUUM ANALYZE")
     return sample
 
 
-def large_ledger(large_url, empty_url, invocations, agents):
+def large_ledger(large_url, empty_url, old):
     """For each operation, median seconds on a large ledger and on an empty one, in turn."""
-    old, keys = fill(large_url, invocations, agents), itertools.count()
+    keys = itertools.count()
     with ExitStack() as stack:
         sides = []
         for url, ids in ((large_url, old), (empty_url, None)):
             ours = Settlement(url)
             ledger = stack.enter_context(ours.ledger)
-            if ours.postgres:  # As autovacuum would have, had the ledger grown at a usual pace.
-                with closing(ours.connect()) as conn:
-                    if ids:
-                        conn.execute("VACUUM ANALYZE")
-                    conn.execute("CHECKPOINT")
             sides.append(_operations(ours, ledger, ids, keys))
         samples = {name: ([], []) for name in sides[0]}
         for _ in range(9):

@@ -40,7 +40,8 @@ def postgres_server(request):
         yield given
         return
     request.getfixturevalue("postgres_binaries")
-    with postgres.Server() as server:
+    # Tests that kill a server start their own. This one only has to create databases quickly.
+    with postgres.Server(fsync="off") as server:
         yield server.url
 
 

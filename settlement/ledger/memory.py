@@ -4,6 +4,8 @@ They are only ever a guess. No read is answered from here, and a write that was 
 them goes through only if the agent's random stamp is still the one that they came with.
 """
 
+import os
+import random
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,6 +16,17 @@ from settlement.domain.vocabulary import State
 
 MAX_AGENTS = 1024
 MAX_TASKS = 128
+
+
+# Not the module's own generator, which the application may seed.
+_stamps = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_stamps.seed)
+
+
+def new_stamp() -> int:
+    """A stamp that no row has had. It is never 0, which stands for no row."""
+    return _stamps.getrandbits(62) + 1
 
 
 class Seen(NamedTuple):

@@ -10,8 +10,8 @@ from settlement.domain.states import AgentState, InvocationState
 from settlement.ledger.core import Core
 from settlement.ledger.findings import Finding, Problem
 from settlement.ledger.leases import lease_row
+from settlement.ledger.memory import new_stamp
 from settlement.ledger.survey import FIRST, LAST, Families, Progress, Survey
-from settlement.ledger.unit import new_stamp
 from settlement.store import audit_queries, queries, schema
 from settlement.store.runtime import drive
 from settlement.store.scan import PAGE, fetch, scan

@@ -1,7 +1,6 @@
 """The one write path: load, decide, evolve, append."""
 
 from collections.abc import Sequence
-from os import urandom
 
 from projections import rows
 from projections.tally import recount
@@ -11,7 +10,7 @@ from settlement.domain.identity import agent_id
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.vocabulary import Kind, Outcome, State
 from settlement.ledger.leases import LeaseRow, holder_of, lease_row, read_leases
-from settlement.ledger.memory import Memory
+from settlement.ledger.memory import Memory, new_stamp
 from settlement.ledger.telemetry import Tracing
 from settlement.store import log, queries, vault
 from settlement.store.session import Changes, Rows, Session, json_list
@@ -20,10 +19,6 @@ from settlement.store.watcher import DUE
 
 class Stale(Exception):
     """An agent changed between two of the unit's reads."""
-
-
-def new_stamp() -> int:
-    return int.from_bytes(urandom(7)) + 1
 
 
 def unknown(invocation_id: str) -> UnknownInvocation:

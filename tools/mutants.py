@@ -37,6 +37,8 @@ class Mutant(NamedTuple):
     @property
     def function(self) -> str | None:
         """The qualified name of the outermost function whose body holds it, if any."""
+        if "super()" in ast.unparse(self.node):  # Its code may not fit the old closure.
+            return None
         names = []
         for parent, child in zip(self.parents, (*self.parents[1:], self.node), strict=True):
             if isinstance(parent, ast.ClassDef | ast.FunctionDef):
@@ -51,8 +53,8 @@ class Mutant(NamedTuple):
         statement = [n for n in (*self.parents, self.node) if isinstance(n, ast.stmt)][-1]
         return range(statement.lineno, statement.end_lineno + 1)
 
-    def compile(self):
-        """The whole module with the edit. It changes the shared tree, so call it in a fork."""
+    def compile(self, *, whole):
+        """The edited module, or only its edited definition. This changes the tree: fork first."""
         parent = self.parents[-1]
         ast.copy_location(self.replacement, self.node)
         for field, value in ast.iter_fields(parent):
@@ -60,7 +62,7 @@ class Mutant(NamedTuple):
                 setattr(parent, field, self.replacement)
             elif isinstance(value, list) and self.node in value:
                 value[value.index(self.node)] = self.replacement
-        module = ast.fix_missing_locations(self.parents[0])
+        module = self.parents[0] if whole else ast.Module([self.parents[1]], type_ignores=[])
         return compile(module, str(self.path.resolve()), "exec")
 
 

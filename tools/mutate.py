@@ -25,7 +25,7 @@ from mutants import mutants
 from pydantic import create_model
 
 ROOT = Path(__file__).resolve().parent.parent
-PACKAGES = ("settlement/domain", "projections")
+PACKAGES = ("projections", "settlement/domain")
 TESTS = "tests/rules"
 GOAL = 0.95
 CPU_SECONDS, MEMORY = 10, 2 << 30
@@ -125,7 +125,9 @@ def survivors_in_functions(chosen, coverage):
     def survives(mutant, function, tests):
         limit_resources()
         name = function.__code__.co_qualname
-        (function.__code__,) = [c for c in codes(mutant.compile()) if c.co_qualname == name]
+        (function.__code__,) = [
+            c for c in codes(mutant.compile(whole=False)) if c.co_qualname == name
+        ]
         return all(map(passes, tests))
 
     def run(tests):
@@ -139,6 +141,7 @@ def survivors_in_functions(chosen, coverage):
             if in_fork(
                 survives, mutant, function, [by_name[n] for n in reaching(mutant, coverage)]
             ):
+                print(mutant, file=sys.stderr)
                 alive.append(number)
         return alive
 
@@ -147,7 +150,11 @@ def survivors_in_functions(chosen, coverage):
 
 def survives_import(mutant, coverage):
     """What may run on import, such as constants and defaults, needs the tests collected anew."""
-    file, code, get_code = str(mutant.path.resolve()), mutant.compile(), SourceFileLoader.get_code
+    file, code, get_code = (
+        str(mutant.path.resolve()),
+        mutant.compile(whole=True),
+        SourceFileLoader.get_code,
+    )
     SourceFileLoader.get_code = lambda self, name: (
         code if self.path == file else get_code(self, name)
     )
@@ -165,8 +172,6 @@ def warm_up():
 
 
 def report(every, alive):
-    for mutant in alive:
-        print(mutant)
     for group in (lambda mutant: str(mutant.path), lambda mutant: mutant.operator):
         missed = Counter(map(group, alive))
         print()
@@ -195,7 +200,7 @@ def main():
     every = [mutant for path in paths for mutant in mutants(path)]
     if not (coverage := in_fork(with_tests, [TESTS], trace)):
         sys.exit(f"{TESTS} must pass before mutants are tried")
-    print(f"trying {len(every)} mutants", file=sys.stderr)
+    print(f"trying {len(every)} mutants; these survive:", file=sys.stderr)
     in_functions = {
         number: mutant
         for number, mutant in enumerate(every)
@@ -204,6 +209,7 @@ def main():
     alive = set(in_fork(survivors_in_functions, in_functions, coverage))
     for number, mutant in enumerate(every):
         if number not in in_functions and in_fork(survives_import, mutant, coverage):
+            print(mutant, file=sys.stderr)
             alive.add(number)
     sys.exit(report(every, [every[number] for number in sorted(alive)]) < GOAL)
 

@@ -19,6 +19,7 @@ PROCESS = st.sampled_from([0, 1])
 AGENT = st.sampled_from(["p", *AGENTS])
 KEY = st.sampled_from("abcdefghijkl")
 MODE = st.sampled_from(["any", "all"])
+SWITCH = st.sampled_from(["wake", "pause", "resume", "unload"])
 OUTCOME = mostly("succeeded", "failed", "cancelled")
 WORK_ITEM = mostly(None, "w1", "w2")
 RARELY = mostly(False, True)
@@ -403,11 +404,16 @@ class LedgerMachine(RuleBasedStateMachine):
         self.h.leave(self.h.turns, actor, RuntimeError("the model failed") if failed else None)
         self.h.world.end_turn(actor, failed)
 
-    @rule(data=DATA, agent=AGENT, process=PROCESS, way=WAY)
-    def switch(self, data, agent, process, way):
+    @rule(data=DATA, agent=AGENT, change=SWITCH, process=PROCESS, way=WAY)
+    def switch(self, data, agent, change, process, way):
         actor = self.actor(data, agent)
-        change = data.draw(st.sampled_from(["wake", "pause", "resume", "unload"]))
+        self.flip(actor, change, process, way)
+        if undo := {"pause": "resume", "resume": "pause"}.get(change):
+            # By its stale guess, the first ledger now has nothing to write.
+            self.flip(actor, undo, 1 - process, Way())
+            self.flip(actor, change, process, way)
 
+    def flip(self, actor, change, process, way):
         def actual(handle, conn):
             return getattr(handle, change)(conn=conn)
 

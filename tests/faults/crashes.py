@@ -42,3 +42,10 @@ def await_burial(url):
     query = """SELECT 1 FROM pg_stat_activity
         WHERE application_name = 'doomed' AND datname = current_database()"""
     eventually(lambda: not is_postgres(url) or not sql(url, query))
+
+
+def await_quiet(url):
+    """A server may still be committing for a client that was cut off."""
+    query = """SELECT 1 FROM pg_stat_activity WHERE datname = current_database()
+        AND backend_type = 'client backend' AND state <> 'idle' AND pid <> pg_backend_pid()"""
+    eventually(lambda: not sql(url, query))

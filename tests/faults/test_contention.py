@@ -1,11 +1,12 @@
 """Transactions that stay open, and free-for-alls over shared agents and trees."""
 
+import asyncio
 import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 
-from settlement import Ledger, Refusal
+from settlement import AsyncLedger, Ledger, Refusal
 from tests.faults.handoffs import assert_delivered_once, hand_off
 from tests.support.forks import run_children
 from tests.support.helpers import Transcript, connect, eventually
@@ -81,3 +82,20 @@ def test_no_deadlock_reaches_callers_who_race_over_shared_agents_and_trees(url, 
         assert_delivered_once(ledger, transcript, len(delivered))
     for task in tasks.values():
         assert task.outcome or not (task.parent and tasks[task.parent].outcome)
+
+
+def test_waits_that_queue_for_a_connection_can_all_be_cancelled(postgres_url):
+    async def main():
+        async with AsyncLedger(postgres_url) as ledger:
+            chat = ledger.agent("chat")
+            await chat.open("key")
+            for ticks in range(5, 200, 15):
+                waits = [asyncio.create_task(chat.wait(timeout=10)) for _ in range(100)]
+                for _ in range(ticks):
+                    await asyncio.sleep(0.0001)
+                for wait in waits:
+                    wait.cancel()
+                await asyncio.wait(waits)
+                assert [wait for wait in waits if not wait.cancelled()] == []
+
+    asyncio.run(main())

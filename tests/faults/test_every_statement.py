@@ -15,7 +15,7 @@ import pytest
 
 from settlement import Agent, Attempt, Ledger, Turn, Unavailable
 from settlement.ledger.sync.operator import Admin, Audit
-from tests.faults.crashes import await_burial, kill_at, matters
+from tests.faults.crashes import await_burial, await_quiet, kill_at, matters
 from tests.faults.scene import Scene
 from tests.faults.writes import READS, WRITES
 from tests.support.forks import was_killed
@@ -135,6 +135,7 @@ def test_a_write_cut_off_at_any_statement_happens_once(name, postgres_url, proxy
                 write.run(scene)
             scene.ledger, scene.url = ledger, url
             if is_hosts:
+                await_quiet(url)
                 rehearsal.retry(scene)
             else:
                 assert (scene.facts(), scene.events()) == (rehearsal.stages[-1], rehearsal.events)

@@ -9,7 +9,7 @@ import pytest
 
 
 def torture(*arguments):
-    command = [sys.executable, "-m", "tests.torture", "--seconds=100", *arguments]
+    command = [sys.executable, "-m", "tests.torture", "--seconds=280", *arguments]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.stdout, done.stderr
     return done, json.loads(done.stdout)

@@ -16,7 +16,7 @@ class Clock:
 
     def estimate(self) -> float:
         """The time as of the last reading, for deciding when to look again."""
-        return round(time.time() + self._offset, 6)
+        return int((time.time() + self._offset) * 1e6) / 1e6
 
     async def now(self, session: Session) -> float:
         """The time to decide by. A host whose clock jumps or that slept asks the server again."""

@@ -1,5 +1,6 @@
 """The ledger's own PostgreSQL connections, blocking or async, all in autocommit."""
 
+import asyncio
 import threading
 import time
 from collections.abc import Callable
@@ -152,11 +153,22 @@ class Connections:
         # Once the pool has given up on a server, only a new request makes it try again.
         while True:
             try:
-                getting = self._pool.getconn(0.5)
-                return getting if self._blocking else await getting
+                return self._pool.getconn(0.5) if self._blocking else await self._get_async(0.5)
             except PoolTimeout:
                 if time.monotonic() > give_up:
                     raise
+
+    async def _get_async(self, timeout: float) -> Any:
+        # The pool uses `asyncio.wait_for`, which before Python 3.12 swallows a cancellation
+        # that comes just as the wait succeeds. The cancelled caller would then carry on.
+        task = asyncio.current_task()
+        assert task
+        cancellations = task.cancelling()
+        connection = await self._pool.getconn(timeout)
+        if task.cancelling() > cancellations:
+            await self._pool.putconn(connection)
+            raise asyncio.CancelledError
+        return connection
 
     def _take_spare(self) -> Line | None:
         try:

@@ -117,6 +117,9 @@ def _make_durable(connection: sqlite3.Connection) -> None:
                 raise
             time.sleep(0.005)
     connection.execute("PRAGMA synchronous = FULL")
+    # Fewer checkpoints than by default, and room for a large ledger's inner pages.
+    connection.execute("PRAGMA wal_autocheckpoint = 4000")
+    connection.execute("PRAGMA cache_size = -16000")
     connection.execute("PRAGMA fullfsync = ON")  # On macOS, plain fsync stops at the drive's cache.
     connection.execute("PRAGMA secure_delete = ON")  # FAST would leave a large erased body behind.
 

@@ -14,7 +14,9 @@ import sys
 import time
 import traceback
 from collections import Counter
+from contextlib import redirect_stderr
 from importlib.machinery import SourceFileLoader
+from io import StringIO
 from pathlib import Path
 from types import CodeType, FunctionType
 
@@ -160,9 +162,10 @@ def survives_import(mutant, coverage):
     )
     limit_resources()
     order = {name: number for number, name in enumerate(coverage)}
-    return with_tests(
-        [TESTS], lambda tests: all(map(passes, sorted(tests, key=lambda t: order[t.nodeid])))
-    )
+    with redirect_stderr(StringIO()):  # Pytest reports there each import that a mutant breaks.
+        return with_tests(
+            [TESTS], lambda tests: all(map(passes, sorted(tests, key=lambda t: order[t.nodeid])))
+        )
 
 
 def warm_up():

@@ -239,7 +239,9 @@ class Harness:
         assert self.observer.audit.verify().problems == []
         for name, task in self.world.tasks.items():
             late = self.observer.audit.evidence(self.ids[name])
-            assert {(result.outcome, result.value) for result in late} == task.evidence
+            # Whether a parent's ending reaches an overdue child before the sweep does is open.
+            unsure = {("cancelled", None)} if task.parent and task.outcome == "timed_out" else set()
+            assert {(r.outcome, r.value) for r in late} - unsure == task.evidence - unsure
             if task.disposition and not task.erased:
                 self.check_results([self.observer.agent(task.agent).result(self.ids[name])], [name])
 

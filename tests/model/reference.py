@@ -222,8 +222,6 @@ class World:
             orphan = task.parent and not self.tasks[task.parent].running and not task.spared
             if orphan and not task.outcome:
                 self._end(task, "timed_out" if self._overdue(task) else "cancelled")
-                if task.outcome == "timed_out":
-                    task.evidence.add(("cancelled", None))
 
     def publish(self, name, outcome, value):
         return self.publish_many({name: value}, outcome)[0]

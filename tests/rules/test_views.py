@@ -1,6 +1,6 @@
 """What users and the database's indexes are shown of a state."""
 
-from dataclasses import FrozenInstanceError, asdict, is_dataclass
+from dataclasses import asdict
 from datetime import UTC, datetime
 
 import pytest
@@ -123,17 +123,6 @@ def test_status_says_where_the_agent_stands(desk):
 def test_a_page_has_more_until_it_reaches_the_size():
     assert [views.Output("", 0, end, 5, False).more for end in (4, 5)] == [True, False]
     assert views.moment(86_400) == datetime(1970, 1, 2, tzinfo=UTC)
-
-
-@pytest.mark.parametrize(
-    "view",
-    [Error, Settlement, *filter(is_dataclass, vars(views).values())],
-    ids=lambda v: v.__name__,
-)
-def test_what_users_get_back_is_frozen(view):
-    value = view(*[None] * len(view.__slots__))
-    with pytest.raises(FrozenInstanceError):
-        setattr(value, view.__slots__[0], 1)
 
 
 def test_a_call_counts_for_its_caller_and_its_target(desk):

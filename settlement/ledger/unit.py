@@ -221,8 +221,10 @@ class Unit:
 
     def stop(self, invocation_id: str, outcome: Outcome, reason: str) -> None:
         """End the work on the ledger's own account, unless it has ended."""
-        if self.tasks[invocation_id].state is State.PENDING:
-            self.apply(invocation_id, c.Stop(outcome, reason))
+        task = self.tasks[invocation_id]
+        if task.state is State.PENDING:
+            overdue = task.deadline is not None and task.deadline <= self.now
+            self.apply(invocation_id, c.Expire() if overdue else c.Stop(outcome, reason))
 
     async def save(self) -> bool:
         """False if anything that the command was decided on has changed."""

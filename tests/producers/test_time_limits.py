@@ -81,3 +81,12 @@ def test_one_sweep_ends_a_large_backlog(ledger, chat, advance):
     chat.open_many(map(str, range(520)), deadline=60)
     advance(61)
     assert ledger.admin.sweep().expired == 520
+
+
+def test_a_child_past_its_deadline_times_out_even_if_its_parent_ends_first(ledger, chat, advance):
+    parent = chat.open("parent")
+    child = ledger.agent("middle").open("child", parent=parent.id, deadline=60)
+    advance(61)
+    chat.cancel(parent.id)
+    assert ledger.get(child.id).outcome == "timed_out"
+    assert ledger.audit.evidence(child.id) == []

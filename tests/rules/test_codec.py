@@ -79,7 +79,6 @@ def test_the_order_of_keys_is_kept_but_not_digested():
         ({"\ud800": 1}, {"\ud800": 1}),
         ((b"\xff", "\ud800"), [b"\xff", "\ud800"]),
     ],
-    ids=ascii,
 )
 def test_models_and_dataclasses_are_stored_as_their_json_form(holder, item, plain):
     given = [holder(item), "between", Box(0)]

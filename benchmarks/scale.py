@@ -115,12 +115,16 @@ def blocked_waits(url, count):
             await ledger.publish(tasks[0].id, BODY)
             await waits[0]
             await asyncio.sleep(1)
-            return {
+            found = {
                 "watchers": sum(t.name == "settlement-watcher" for t in threading.enumerate()),
                 "memory": peak_memory(),
                 "idle": idle,
                 "looks": sum("i.snapshot" in query for query in statements),
             }
+            for wait in waits:
+                wait.cancel()
+            await asyncio.wait(waits)
+            return found
 
     return asyncio.run(main())
 

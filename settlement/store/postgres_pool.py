@@ -96,6 +96,13 @@ class Line:
                 await self.own.fetch(NOTIFY, **notice)
 
 
+def _no_connection(patience: float) -> Unavailable:
+    return Unavailable(
+        f"no connection to PostgreSQL within {patience:.3g} s: the server is down, "
+        "or open transactions hold every pooled connection"
+    )
+
+
 class Connections:
     def __init__(self, server: Server, *, blocking: bool) -> None:
         self._server, self._blocking = server, blocking
@@ -110,6 +117,8 @@ class Connections:
         self._pool, self._spare = None, []
         self._users: list[None] = []  # A counter that threads can share without a lock.
         self._opening = threading.Lock()
+        # Tasks queue here. Thousands of them asking the pool again and again would choke it.
+        self._seats = None if self._blocking else asyncio.Semaphore(POOL_SIZE)
 
     def _open_pool(self) -> Any:
         with self._opening:
@@ -126,8 +135,22 @@ class Connections:
                 )
         return self._pool.open()
 
-    async def take(self, patience: float) -> Line:
+    async def _enter(self, patience: float) -> None:
+        if self._seats:
+            try:
+                async with asyncio.timeout(patience if self._seats.locked() else None):
+                    await self._seats.acquire()
+            except TimeoutError:
+                raise _no_connection(patience) from None
         self._users.append(None)
+
+    def _leave(self) -> None:
+        self._users.pop()
+        if self._seats:
+            self._seats.release()
+
+    async def take(self, patience: float) -> Line:
+        await self._enter(patience)
         try:
             if line := self._take_spare():
                 return line
@@ -137,14 +160,11 @@ class Connections:
                 await resolved(self._open_pool())
             connection = await self._get(time.monotonic() + patience)
         except BaseException as error:
-            self._users.pop()
+            self._leave()
             if isinstance(error, PoolClosed):
                 raise LedgerClosed("the ledger is closed; open a new one") from None
             if isinstance(error, PoolTimeout):
-                raise Unavailable(
-                    f"no connection to PostgreSQL within {patience:.3g} s: the server is down, "
-                    "or open transactions hold every pooled connection"
-                ) from None
+                raise _no_connection(patience) from None
             raise
         line = connection.line = connection.line or Line(self._server, connection, self._put)
         return line
@@ -188,7 +208,7 @@ class Connections:
                 line.connection._expire_at = 0
             staying = fit
         finally:
-            self._users.pop()
+            self._leave()
             if staying:
                 self._spare.append(line)
             else:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from types import MappingProxyType
 from typing import Any
 
 from projections.views import moment
@@ -32,7 +31,7 @@ class TrailEntry:
     settlement_id: str | None = None
 
     def __getattr__(self, name: str) -> Any:
-        if name == "facts" or name not in self.facts:
+        if name not in self.facts:
             raise AttributeError(name)
         return self.facts[name]
 
@@ -46,7 +45,7 @@ def _facts(event: e.Event) -> Mapping[str, Any]:
             facts[name] = moment(fact)
     if isinstance(event, e.Queued):
         facts["route"] = event.route
-    return MappingProxyType(facts)
+    return facts
 
 
 def invocation_entries(invocation_id: str, events: Iterable[e.Event]) -> list[TrailEntry]:

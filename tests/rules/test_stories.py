@@ -1,5 +1,8 @@
 """Trails, and what they tell of each invocation."""
 
+import pickle
+from dataclasses import asdict
+
 import pytest
 
 from projections.stories import Span, Story, duration, stories
@@ -47,6 +50,18 @@ def test_entries_carry_the_ids_and_facts_known_at_the_time():
     assert invocation_entries("inv_1", [opened()])[0].deadline is None
     woken = agent_entry(3, e.Woken(at=1, agent="chat"))
     assert woken == TrailEntry("Woken", moment(1), "chat", 3, {"agent": "chat"})
+
+
+def test_an_agents_times_are_shown_as_moments():
+    parked = e.Parked(at=1, agent="chat", turn="t", tasks=(), mode="any", unsettled=0, until=7)
+    ended = e.TurnEnded(at=1, agent="chat", turn="t", retry_at=9)
+    assert (agent_entry(1, parked).until, agent_entry(2, ended).retry_at) == (moment(7), moment(9))
+
+
+def test_an_entry_can_be_pickled_or_made_a_dict_like_any_returned_value():
+    (entry,) = invocation_entries("inv_1", [opened()])
+    assert pickle.loads(pickle.dumps(entry)) == entry
+    assert asdict(entry)["facts"]["key"] == "k"
 
 
 def test_a_timeline_keeps_each_streams_order_when_the_clock_steps_back():

@@ -102,7 +102,8 @@ def _standing(agent: AgentState, scene: Scene) -> tuple[str, _Remedy | None]:
 
 def _work(task: InvocationState, scene: Scene) -> tuple[str, _Remedy | None]:
     age, cancel = scene.since(task.opened_at), _remedy("To give it up", "cancel", task.id)
-    publish = _remedy("To supply the result", "publish", task.id, "VALUE")
+    # Pasted as it stands, this fails. A placeholder for the value itself would become the result.
+    publish = _remedy("To supply the result", "publish", task.id, "--file", "FILE")
     if task.expires_at is not None and task.expires_at <= scene.now:
         limit = "deadline" if task.expires_at == task.deadline else "limit on silence"
         return f"It passed its {limit} {scene.since(task.expires_at)} ago, with no result.", _SWEEP

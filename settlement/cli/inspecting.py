@@ -114,7 +114,7 @@ def _explain(explanation: "Explanation") -> None:
 def tasks(
     db: Db,
     agent: Annotated[str | None, typer.Argument(help="Only this agent's.")] = None,
-    state: Annotated[State | None, typer.Option(case_sensitive=False)] = None,
+    state: Annotated[State | None, typer.Option(case_sensitive=False, help="Only these.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 50,
     as_json: Json = False,
     schema: Schema = None,
@@ -170,7 +170,7 @@ def show(
         return
     if result:
         facts |= {"value": result.value, "error": result.error and str(result.error)}
-    late = [(f"too late: {each.outcome}", each.value) for each in evidence]
+    late = [(f"too late: {each.outcome}", terminal.gist(each)) for each in evidence]
     shown = [(name, x) for name, x in facts.items() if x is not None] + late
     terminal.table([(name, terminal.brief(fact)) for name, fact in shown])
 
@@ -214,7 +214,7 @@ def stats(
             "Dispositions": counted(found.dispositions),
             "Duplicates": f"{found.duplicates:,}",
             "Oldest undelivered": None if oldest is None else duration(oldest),
-            "Produced to settled": ", ".join(delays) or None,
+            "Time to delivery": ", ".join(delays) or None,
         }
         terminal.table(rows.items())
 
@@ -222,7 +222,7 @@ def stats(
 def doctor(
     db: Db,
     older_than: Annotated[
-        float, options.duration("Seconds that work or a result may wait before it counts.")
+        float, options.duration("How long work or a result may wait before it counts.")
     ] = 300,
     as_json: Json = False,
     schema: Schema = None,

@@ -3,6 +3,7 @@
 import json
 import sys
 from enum import StrEnum
+from io import BytesIO
 from typing import Annotated, BinaryIO
 
 import typer
@@ -25,7 +26,8 @@ Agent = Annotated[str, typer.Argument(help="The agent's name.")]
 Key = Annotated[str, typer.Argument(help="The same key again gives the same invocation.")]
 As = Annotated[Form, typer.Option("--as", case_sensitive=False, help="How to read the value.")]
 File = Annotated[
-    typer.FileBinaryRead | None, typer.Option(help="Read it from here; - is standard input.")
+    typer.FileBinaryRead | None,
+    typer.Option(metavar="PATH", help="Read the value from here; - is standard input."),
 ]
 Parent = Annotated[str | None, typer.Option(help="The invocation that this one is for.")]
 WorkItem = Annotated[str | None, typer.Option(help="The piece of the agent's work it is for.")]
@@ -63,14 +65,14 @@ def open_(
     db: Db,
     target: Annotated[str | None, typer.Option(help="Who is to do it.")] = None,
     kind: Annotated[str, typer.Option(help="What sort of work it is.")] = Kind.SUBAGENT.value,
-    input: Annotated[str | None, typer.Option(help="What they need to know.")] = None,
+    input: Annotated[str | None, typer.Option(help="The value that the producer is given.")] = None,
     file: File = None,
     form: As = Form.TEXT,
     parent: Parent = None,
     work_item: WorkItem = None,
     deadline: Deadline = None,
     silence: Annotated[
-        float, options.duration("Seconds with no sign of life before it is lost.")
+        float, options.duration("How long with no sign of life makes it lost.")
     ] = 86400,
     max_attempts: Annotated[int, typer.Option(help="How many producers may take it.")] = 1,
     as_json: Json = False,
@@ -109,19 +111,23 @@ def publish(
     schema: Schema = None,
 ) -> None:
     """End an invocation with its result. Exits 1 if another ending stands."""
-    source: BinaryIO | None = file
-    if value is None and file is None and error is None and not no_value:
-        # The first ending stands, so a piped value must never be taken for none.
-        if sys.stdin.isatty():
-            raise InvalidArgument("give a value, --file, --error or --no-value, or pipe a value in")
-        source = sys.stdin.buffer
-    elif no_value and (value is not None or file is not None):
+    given = value is not None or file is not None
+    if given and no_value:
         raise InvalidArgument("give a value or --no-value, not both")
-    body = _value(value, source, form)
+    body = _value(value, file if given or no_value or error is not None else _piped(), form)
     outcome = outcome or (Outcome.SUCCEEDED if error is None else Outcome.FAILED)
     with options.connect(db, schema) as ledger:
         receipt = ledger.publish(options.full_id(ledger, ref), body, outcome=outcome, error=error)
     _acknowledge(receipt, as_json)
+
+
+def _piped() -> BinaryIO:
+    """The first ending stands, so the silence of a failed pipeline must not become the result."""
+    from settlement.domain.values import MAX_BYTES
+
+    if sys.stdin.isatty() or not (data := sys.stdin.buffer.read(MAX_BYTES + 1)):
+        raise InvalidArgument("give a value, --file, --error or --no-value, or pipe a value in")
+    return BytesIO(data)
 
 
 def _acknowledge(receipt: "settlement.Receipt", as_json: bool) -> None:
@@ -160,7 +166,7 @@ def wait(
     db: Db,
     refs: Annotated[list[str] | None, typer.Argument(help="Ids of one agent's tasks.")] = None,
     agent: Annotated[str | None, typer.Option(help="Wait on all that it has unsettled.")] = None,
-    mode: Annotated[Mode, typer.Option(case_sensitive=False)] = Mode.ALL,
+    mode: Annotated[Mode, typer.Option(case_sensitive=False, help="How many must end.")] = Mode.ALL,
     timeout: Annotated[float | None, options.duration("By default, no limit.")] = None,
     as_json: Json = False,
     schema: Schema = None,
@@ -185,7 +191,7 @@ def wait(
         terminal.print_json(waited)
     else:
         terminal.table(
-            [(x.invocation_id, x.outcome, _gist(x)) for x in waited.results]
+            [(x.invocation_id, x.outcome, terminal.gist(x)) for x in waited.results]
             + [(task.id, task.outcome, f"(already {task.disposition})") for task in settled]
             + [(id, "running", "") for id in waited.running]
         )
@@ -194,10 +200,6 @@ def wait(
     outcomes = [result.outcome for result in waited.results] + [task.outcome for task in settled]
     if any(outcome is not Outcome.SUCCEEDED for outcome in outcomes):
         raise typer.Exit(Exit.NO)
-
-
-def _gist(result: "settlement.Result") -> str:
-    return terminal.brief(str(result.error) if result.error else result.value)
 
 
 def cancel(

@@ -9,8 +9,12 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import typer
+
+if TYPE_CHECKING:
+    from settlement import Result
 
 # Control codes, surrogates, and the marks that break a line or reverse its direction.
 _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -98,6 +102,10 @@ def print_value(value: object) -> None:
 def brief(value: object, limit: int = 200) -> str:
     text = value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False)
     return text if len(text) <= limit else text[:limit] + "…"
+
+
+def gist(result: "Result") -> str:
+    return brief(str(result.error) if result.error else result.value)
 
 
 def report(value: object, as_json: bool, text: str) -> None:

@@ -87,7 +87,9 @@ def test_tasks_show_and_stats(cli, made):
     assert 'settlement_invocations{state="pending"} 4\n' in cli("stats", "--prometheus").out
 
 
-def test_the_doctors_commands_cure_what_it_finds(cli, ledger, url):
+def test_the_doctors_commands_cure_what_it_finds(cli, ledger, url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "FILE").write_text("the answer")
     stalled = ledger.agent("-it's stalled")
     for _ in range(5):
         with suppress(ZeroDivisionError), stalled.turn():
@@ -112,22 +114,9 @@ def test_the_doctors_commands_cure_what_it_finds(cli, ledger, url):
 
 
 def test_a_script_can_open_publish_and_wait(cli, ledger, chat):
-    id = cli(
-        "open", "chat", "k", "--target", "t", "--input", '{"n": 1}', "--as", "json"
-    ).out.strip()
-    again = cli(
-        "open",
-        "chat",
-        "k",
-        "--target",
-        "t",
-        "--file",
-        "-",
-        "--as",
-        "json",
-        "--json",
-        stdin=b'{"n":1}',
-    )
+    words = ["open", "chat", "k", "--target", "t", "--as", "json"]
+    id = cli(*words, "--input", '{"n": 1}').out.strip()
+    again = cli(*words, "--file", "-", "--json", stdin=b'{"n":1}')
     assert (again.json["id"], again.json["created"], again.json["input"]) == (id, False, {"n": 1})
     assert "KeyConflict" in cli("open", "chat", "k", code=4).err
     assert "running" in cli("wait", id, "--timeout", "10ms", code=124).out
@@ -168,6 +157,20 @@ def test_values_come_as_text_json_or_bytes_and_bad_ones_write_nothing(cli, ledge
     assert chat.result(empty).value is None
 
 
+def test_no_result_is_published_by_accident(cli, chat):
+    id = chat.open("k").id
+    assert "give a value" in cli("publish", id, stdin=b"", code=2).err
+    cli(*shlex.split(cli("why", id, "--json").json["command"])[1:], code=2)
+    assert chat.inbox() == []
+    cli("publish", id, "--file", "-", stdin=b"")
+    assert chat.result(id).value == ""
+
+
+def test_show_gives_the_error_of_a_late_failure(cli, made):
+    cli("publish", made.delivered.id, "--error", "disk full", code=1)
+    assert "too late: failed     Error: disk full" in cli("show", made.delivered.id).out
+
+
 def test_cancel_and_dismiss_find_the_owner(cli, ledger, chat, made):
     assert cli("cancel", made.call.id, "--no-cascade").out.startswith("accepted cancelled")
     assert "NoResult" in cli("dismiss", made.call.id, made.child.id, code=4).err
@@ -179,20 +182,8 @@ def test_cancel_and_dismiss_find_the_owner(cli, ledger, chat, made):
 
 def test_run_starts_a_command_once_that_outlives_it(cli, ledger, url, tmp_path):
     script = "open('runs', 'a').write('x'); import sys; print(sys.argv[1:]); sys.exit(3)"
-    words = [
-        "run",
-        "chat",
-        "k",
-        "--db",
-        url,
-        "--cwd",
-        tmp_path,
-        "--",
-        sys.executable,
-        "-c",
-        script,
-        "--json",
-    ]
+    argv = [sys.executable, "-c", script, "--json"]
+    words = ["run", "chat", "k", "--db", url, "--cwd", tmp_path, "--", *argv]
     id = as_process(*words).out.strip()
     (result,) = cli("wait", id, "--json", code=1).json["results"]
     assert result["value"] == {"exit_code": 3, "output": "['--json']\n"}

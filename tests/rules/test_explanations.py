@@ -21,7 +21,7 @@ NOTHING = (None, None)
 SWEEP = ("To record that", "settlement sweep")
 RESUME = ("To let it run", "settlement resume chat")
 CANCEL = ("To give it up", "settlement cancel inv_1")
-PUBLISH = ("To supply the result", "settlement publish inv_1 VALUE")
+PUBLISH = ("To supply the result", "settlement publish inv_1 --file FILE")
 DISMISS = ("To settle it without delivery", "settlement dismiss inv_1")
 SHOW = ("To read it", "settlement show inv_1")
 
@@ -198,7 +198,7 @@ def test_a_call_that_a_live_turn_has_reserved_is_not_stuck():
     ("kind", "agent"), [("stalled", IDLE._replace(strikes=5)), ("overdue", in_turn("lapsed"))]
 )
 def test_like_cases_are_counted_and_the_oldest_is_explained(kind, agent):
-    tasks = [PENDING._replace(id=f"inv_{n}", opened_position=n) for n in (2, 1, 3)]
+    tasks = [PENDING._replace(id=f"inv_{9 - n}", opened_position=n) for n in (2, 1, 3)]
     assert concerns(agent, tasks, scene(agent), 0) == [
         Concern(kind, "chat", 1, explain_agent(agent, scene(agent))),
         Concern("unclaimed", "chat", 3, explain(tasks[1], scene(agent))),

@@ -128,7 +128,11 @@ def import_(
     schema: Schema = None,
 ) -> None:
     """Check an export and load it into a new ledger: all or nothing, and repeatable."""
+    from settlement.ledger import transfer
+
+    # Before connecting: a new ledger would take a wrong key for good.
+    export = transfer.open_export(file, options.cipher())
     with options.connect(db, schema, create=True) as ledger, terminal.progress("Importing") as bar:
-        done = ledger.admin.import_(file, progress=bar)
+        done = transfer.load(ledger._core, export, bar)
     verb = "Already there" if done.duplicate else "Imported"
     terminal.report(done, as_json, f"{verb}: {done.events:,} events, {done.bodies:,} bodies.")

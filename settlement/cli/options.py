@@ -39,7 +39,7 @@ Refs = Annotated[list[str], typer.Argument(help="Ids, or unique starts of them."
 
 def connect(db: str, schema: str | None, *, create: bool = False) -> settlement.Ledger:
     """Unless a command asks for `create`, a mistyped path is an error and not a new ledger."""
-    return settlement.Ledger(db, schema=schema, create=create, cipher=_cipher())
+    return settlement.Ledger(db, schema=schema, create=create, cipher=cipher())
 
 
 def existing(db: str, schema: str | None, *, bodies: bool = False) -> settlement.Ledger:
@@ -94,7 +94,7 @@ def duration(help: str, *, needs_unit: bool = False) -> Any:
     return typer.Option(parser=_age if needs_unit else _seconds, metavar="DURATION", help=help)
 
 
-def _cipher() -> Cipher | None:
+def cipher() -> Cipher | None:
     """The key has no option: every user of a machine can read command lines."""
     if (key := os.environ.get(KEY)) is None:
         return None

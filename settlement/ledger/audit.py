@@ -15,10 +15,11 @@ from settlement.domain.vocabulary import Body
 from settlement.ledger import arguments
 from settlement.ledger.findings import Problem
 from settlement.ledger.shared import Shared
-from settlement.ledger.survey import Families, Progress, Survey
+from settlement.ledger.survey import Families, Survey
 from settlement.ledger.unit import unknown
 from settlement.store import scan, vault
 from settlement.store.recorder import History
+from settlement.store.scan import Progress
 
 MAX_PROBLEMS = 10_000
 

@@ -1,6 +1,6 @@
 """Reads the views for an operator: what there is, why it stands so, and what is stuck."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 from projections import explanation, health, rows, statistics
 from projections.explanation import Explanation, Scene
@@ -16,10 +16,8 @@ from settlement.ledger.shared import Shared
 from settlement.ledger.unit import fetch_tasks, unknown
 from settlement.store import audit_queries, queries
 from settlement.store.runtime import drive
-from settlement.store.scan import PAGE, Row, fetch, scan, under
+from settlement.store.scan import Progress, fetch, reported, scan, under
 from settlement.store.session import Session
-
-Progress = Callable[[int], object]
 
 
 def why(shared: Shared, ref: arguments.Reference | None, agent: str | None) -> Explanation:
@@ -51,7 +49,7 @@ def doctor(
     with shared.backend.snapshot() as session:
         now = drive(shared.clock.now(session))
         views = scan(session, audit_queries.AGENTS_PAGE, **under("agt_"))
-        for id, stamp, _, _, snapshot in _reported(views, progress):
+        for id, stamp, _, _, snapshot in reported(views, progress):
             if not stamp:
                 continue
             agent = rows.agent_from(snapshot)
@@ -65,7 +63,7 @@ def doctor(
 def stats(shared: Shared, agent: str | None, progress: Progress | None) -> Stats:
     with shared.backend.snapshot() as session:
         now = drive(shared.clock.now(session))
-        views = _reported(scan(session, audit_queries.INVOCATIONS_PAGE, **_ids_of(agent)), progress)
+        views = reported(scan(session, audit_queries.INVOCATIONS_PAGE, **_ids_of(agent)), progress)
         tasks = (rows.invocation_from(view[-1]) for view in views)
         return statistics.summarise((task for task in tasks if agent in (None, task.agent)), now)
 
@@ -85,13 +83,6 @@ def newest(
 def _ids_of(agent: str | None) -> dict[str, str]:
     digits = "" if agent is None else family(agent_id(checked_name(agent, "agent")))
     return under(f"inv_{digits}")
-
-
-def _reported(views: Iterator[Row], progress: Progress | None) -> Iterator[Row]:
-    for count, view in enumerate(views, 1):
-        if progress and not count % PAGE:
-            progress(count)
-        yield view
 
 
 def _agent(session: Session, name: str) -> AgentState:

@@ -1,7 +1,6 @@
 """Deletes bodies and keeps identities, so that repeats are still suppressed."""
 
 import logging
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ from settlement.ledger import arguments
 from settlement.ledger.core import Core
 from settlement.ledger.unit import Unit
 from settlement.store import audit_queries
-from settlement.store.scan import fetch
+from settlement.store.scan import Progress, fetch
 from settlement.store.session import Rows, Session
 from settlement.store.sqlite_slots import Slot
 
@@ -35,7 +34,7 @@ async def erase(core: Core, ids: list[str], conn: object = None) -> int:
 
 
 async def prune(
-    core: Core, older_than: arguments.Duration, progress: Callable[[int], object] | None = None
+    core: Core, older_than: arguments.Duration, progress: Progress | None = None
 ) -> PruneReport:
     age = arguments.seconds(older_than, "older_than")
     cutoff = await core.read(core.clock.now) - age

@@ -11,10 +11,10 @@ from settlement.ledger.core import Core
 from settlement.ledger.findings import Finding, Problem
 from settlement.ledger.leases import lease_row
 from settlement.ledger.memory import new_stamp
-from settlement.ledger.survey import FIRST, LAST, Families, Progress, Survey
+from settlement.ledger.survey import FIRST, LAST, Families, Survey
 from settlement.store import audit_queries, queries, schema
 from settlement.store.runtime import drive
-from settlement.store.scan import PAGE, fetch, scan
+from settlement.store.scan import PAGE, Progress, fetch, scan
 from settlement.store.session import Changes, Session, json_list
 from settlement.store.vault import Vault
 from settlement.store.watcher import EVERYONE

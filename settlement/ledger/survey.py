@@ -20,12 +20,11 @@ from settlement.ledger import findings
 from settlement.ledger.findings import Finding, Problem, Slots
 from settlement.store import audit_queries, log, scan
 from settlement.store.decoding import parse
-from settlement.store.scan import PAGE, Cursor, Row
+from settlement.store.scan import PAGE, Cursor, Progress, Row
 from settlement.store.session import Session
 from settlement.store.vault import Vault, is_encrypted
 
 S = TypeVar("S", AgentState, InvocationState)
-Progress = Callable[[int], object]
 
 FIRST, LAST = "", "g"
 """Bounds that lie before and after every family."""

@@ -6,21 +6,24 @@ from dataclasses import dataclass
 from io import TextIOBase
 from itertools import groupby
 from operator import itemgetter
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from projections.rows import event_labels
 from settlement.domain.errors import CorruptLedger, InvalidArgument, UnsupportedFormat, WrongKey
 from settlement.ledger.core import Core
 from settlement.ledger.rebuild import Repair, called_families, check_alone
-from settlement.ledger.survey import Families, Progress
+from settlement.ledger.survey import Families
 from settlement.store import archive, audit_queries, log, queries, schema
-from settlement.store.archive import BodyLine, End, EventLine, Header, refusal
+from settlement.store.archive import BodyLine, Contents, End, EventLine, Export, Header, refusal
 from settlement.store.decoding import parse
 from settlement.store.runtime import drive
-from settlement.store.scan import PAGE, body, fetch, scan
+from settlement.store.scan import PAGE, Progress, body, fetch, reported, scan
 from settlement.store.session import Changes, Session
 from settlement.store.vault import Vault
 from settlement.store.watcher import EVERYONE
+
+if TYPE_CHECKING:
+    from eventsourcing.persistence import Cipher
 
 BATCH_BYTES = 8 * 1024 * 1024
 
@@ -45,17 +48,14 @@ def export(core: Core, file: IO[bytes], progress: Progress | None = None) -> Tra
         meta = drive(schema.read_meta(session))
         header = Header(type="settlement", format=int(meta["format"]), secret=meta.get("secret"))
         archive.write(file, header)
-        for stream, n, topic, state, crc, *_ in scan(
-            session, audit_queries.EVENTS_PAGE, "", "~", 0
-        ):
+        every_event = scan(session, audit_queries.EVENTS_PAGE, key="", end="~", subkey=0)
+        for stream, n, topic, state, crc, *_ in reported(every_event, progress):
             event = EventLine(
                 type="event", stream=stream, version=n, topic=topic, state=state, checksum=crc
             )
             archive.write(file, event)
             events += 1
-            if progress and not events % PAGE:
-                progress(events)
-        for id, slot, small in scan(session, audit_queries.BODIES_PAGE, "", "~", ""):
+        for id, slot, small in scan(session, audit_queries.BODIES_PAGE, key="", end="~", subkey=""):
             data = b64encode(small or body(session, id, slot) or b"").decode()
             archive.write(file, BodyLine(type="body", invocation=id, slot=slot, data=data))
             bodies += 1
@@ -64,14 +64,28 @@ def export(core: Core, file: IO[bytes], progress: Progress | None = None) -> Tra
 
 
 def import_(core: Core, file: IO[bytes], progress: Progress | None = None) -> TransferReport:
-    _check_binary(file, "readline", "rb")
     check_alone(core, "an import")
-    header, lines = archive.read(file)
+    return load(core, open_export(file, core.vault.cipher), progress)
+
+
+def open_export(file: IO[bytes], cipher: "Cipher | None") -> Export:
+    """Refuse, by its header, a file that is not for this release or this cipher."""
+    _check_binary(file, "readline", "rb")
+    export = archive.read(file)
+    header = export.header
     if header["format"] != len(schema.MIGRATIONS):
         raise UnsupportedFormat(
             f"the export has format {header['format']}, and this release reads format "
             f"{len(schema.MIGRATIONS)}; import it with the release that wrote it"
         )
+    if cipher and header["secret"] is None:
+        raise WrongKey("the export is not encrypted; import it with no cipher")
+    Vault(cipher).unlock(header["secret"])
+    return export
+
+
+def load(core: Core, export: Export, progress: Progress | None = None) -> TransferReport:
+    header, lines = export
     # Not `backend.write`, which may run a job twice: a stream can be read only once.
     transaction = drive(core.persist(core.shared.backend.begin))
     try:
@@ -96,9 +110,7 @@ class _Import:
         self._core, self._session, self._progress = core, session, progress
         self._on_postgres = core.shared.location.is_postgres
 
-    def run(
-        self, secret: str | None, lines: Iterator[tuple[int, EventLine | BodyLine]]
-    ) -> TransferReport:
+    def run(self, secret: str | None, lines: Contents) -> TransferReport:
         duplicate = not self._claim()
         vault = None if duplicate else self._adopt(secret)
         events = bodies = 0
@@ -123,7 +135,7 @@ class _Import:
     def _adopt(self, secret: str | None) -> Vault:
         """The file's digests were made with its own secret, which replaces the empty ledger's."""
         if secret is None and self._core.vault.encrypted:
-            raise WrongKey("the export is not encrypted; import it into a ledger with no cipher")
+            raise WrongKey("this ledger is encrypted and the export is not; use a new ledger")
         vault = Vault(self._core.vault.cipher)
         vault.unlock(secret)
         if secret:
@@ -160,7 +172,7 @@ class _Import:
             Repair(session, families, now).run()
 
 
-def _batches(lines: Iterator[tuple[int, EventLine | BodyLine]]) -> Iterator[Changes]:
+def _batches(lines: Contents) -> Iterator[Changes]:
     batch, size = Changes(), 0
     for number, line in lines:
         if line["type"] == "event":

@@ -4,7 +4,7 @@ import re
 from base64 import b64decode
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from typing import IO, Annotated, Literal
+from typing import IO, Annotated, Literal, NamedTuple
 
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
@@ -52,6 +52,17 @@ class End(TypedDict):
 
 Line = Header | EventLine | BodyLine | End
 
+Contents = Iterator[tuple[int, EventLine | BodyLine]]
+"""The numbered lines up to the end, which must account for them all."""
+
+
+class Export(NamedTuple):
+    """A file of which only the header has been read."""
+
+    header: Header
+    contents: Contents
+
+
 _LINE: TypeAdapter[Line] = TypeAdapter(Annotated[Line, Field(discriminator="type")])
 
 # Parsed, a long line of brackets or numbers takes many times its size. Ours are flat and few.
@@ -68,13 +79,12 @@ def write(file: IO[bytes], line: Line) -> None:
     file.write(to_json(line) + b"\n")
 
 
-def read(file: IO[bytes]) -> tuple[Header, Iterator[tuple[int, EventLine | BodyLine]]]:
-    """The header, and the numbered lines up to the end, which must account for them all."""
+def read(file: IO[bytes]) -> Export:
     lines = _lines(file)
     _, header = next(lines, (0, None))
     if header is None or header["type"] != "settlement":
         raise refusal("the file does not start with the header that `settlement export` writes")
-    return header, _counted(lines)
+    return Export(header, _counted(lines))
 
 
 def data_of(number: int, line: BodyLine) -> bytes:
@@ -84,7 +94,7 @@ def data_of(number: int, line: BodyLine) -> bytes:
         raise refusal(f"line {number}: its data is not Base64") from None
 
 
-def _counted(lines: Iterator[tuple[int, Line]]) -> Iterator[tuple[int, EventLine | BodyLine]]:
+def _counted(lines: Iterator[tuple[int, Line]]) -> Contents:
     seen = {"event": 0, "body": 0}
     for number, line in lines:
         if line["type"] == "settlement":

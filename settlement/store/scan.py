@@ -1,6 +1,6 @@
 """Reads a table in key order, a page at a time, so that memory stays flat."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
@@ -12,6 +12,9 @@ from settlement.store.session import Rows, Session
 PAGE = 2000
 
 Row = Sequence[Any]
+
+Progress = Callable[[int], object]
+"""Is told now and then how many events, invocations or agents have been read."""
 
 
 def fetch(session: Session, query: str, **params: object) -> Rows:
@@ -36,6 +39,13 @@ def scan(session: Session, query: str, key: str, end: str, subkey: object = None
             key, subkey = page[-1][:2]
 
     return chain.from_iterable(pages(key, subkey))
+
+
+def reported(rows: Iterable[Row], progress: Progress | None) -> Iterator[Row]:
+    for count, row in enumerate(rows, 1):
+        if progress and not count % PAGE:
+            progress(count)
+        yield row
 
 
 def body(session: Session, id: str, slot: str) -> bytes | None:

@@ -47,7 +47,8 @@ def try_import(data):
         assert ledger.audit.verify().ok
         for agent in ("chat", "reviewer"):
             ledger.audit.trail(agent=agent)
-        ledger.audit.stats(), ledger.audit.doctor(older_than=0)
+        ledger.audit.stats()
+        ledger.audit.doctor(older_than=0)
         ledger.audit.export(again := io.BytesIO())
         return again.getvalue()
 

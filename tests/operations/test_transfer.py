@@ -12,9 +12,9 @@ from settlement import InvalidArgument, Ledger, UnsupportedFormat, WrongKey
 from settlement.domain.values import MAX_BYTES
 from settlement.ledger import transfer
 from settlement.store.log import checksum
-from tests.support.cli import as_process
+from tests.support.cli import as_process, in_process
 from tests.support.helpers import sql
-from tests.support.histories import LARGE, OTHER_KEY, cipher, deliver, everything, populate
+from tests.support.histories import KEY, LARGE, OTHER_KEY, cipher, deliver, everything, populate
 
 
 def exported(ledger):
@@ -184,6 +184,16 @@ def test_a_file_and_a_ledger_whose_keys_differ_are_refused(
         with pytest.raises(WrongKey):
             load(ledger, file)
     assert contents(url) == before
+
+
+def test_an_import_that_was_given_the_wrong_key_can_be_tried_again(source, made, tmp_path):
+    with Ledger(tmp_path / "encrypted.db", cipher=cipher()) as encrypted:
+        populate(encrypted)
+        right_keys = {exported(encrypted): {"SETTLEMENT_CIPHER_KEY": KEY}, exported(source): {}}
+    for number, (data, key) in enumerate(right_keys.items()):
+        words = ("import", "-", "--db", tmp_path / f"new-{number}.db")
+        assert "WrongKey" in in_process(*words, stdin=data, SETTLEMENT_CIPHER_KEY=OTHER_KEY).err
+        assert in_process(*words, stdin=data, **key).out.startswith("Imported")
 
 
 @pytest.mark.parametrize("deadline", [datetime.min, datetime.max])

@@ -3,13 +3,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import IO, TYPE_CHECKING
 
 from projections.views import Invocation, Result
 from settlement.ledger import arguments, erasure, expiry
 from settlement.ledger.arguments import Duration, Reference
 from settlement.ledger.core import SyncCore
+from settlement.store.scan import Progress
 
 # Most programs never audit, so these modules, and `eventsourcing`, are imported on use.
 if TYPE_CHECKING:
@@ -20,9 +21,6 @@ if TYPE_CHECKING:
     from settlement.ledger.audit import VerifyReport
     from settlement.ledger.rebuild import RebuildReport
     from settlement.ledger.transfer import TransferReport
-
-Progress = Callable[[int], object]
-"""Is told now and then how many events, invocations or agents have been read."""
 
 
 class Audit:

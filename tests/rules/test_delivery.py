@@ -82,6 +82,7 @@ def test_a_result_that_may_be_in_the_transcript_cannot_be_dismissed(desk):
     with pytest.raises(AlreadySettled) as refusal:
         desk.do(DISMISS)
     result = desk.task.result_id
+    assert len(refusal.value.args) == 1  # Or its text would be that of a tuple.
     assert refusal.value.settlements == [
         Settlement(identity.settlement_id(result), result, "m", None)
     ]

@@ -63,6 +63,12 @@ def test_percentiles_are_at_most_one_percent_too_high(delays):
     assert stats.delivery_percentiles[100] == pytest.approx(max(delays))
 
 
+def test_a_percentile_is_the_delay_at_its_rank_among_many():
+    stats = summarise([settled(0, delay) for delay in [0.1] * 100 + [0.2] * 100 + [0.5] * 2], 0)
+    assert stats.delivery_percentiles == pytest.approx({50: 0.2, 90: 0.2, 99: 0.2, 100: 0.5}, 0.01)
+    assert stats.delivery_percentiles[100] == 0.5
+
+
 def test_prometheus_gets_every_series_with_its_type():
     assert (
         prometheus(summarise(MIXED, 100))

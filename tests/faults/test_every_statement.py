@@ -118,6 +118,7 @@ def test_a_write_killed_at_any_statement_is_whole_or_absent_and_safe_to_repeat(n
 def test_a_write_cut_off_at_any_statement_happens_once(name, postgres_url, proxy, advance):
     """The ledger finds out by itself whether its commit went through; a host has to retry."""
     write, url, seen = WRITES[name], postgres_url, []
+    hosts_errors = (Unavailable, psycopg.OperationalError) if "Agent.admit" in write.methods else ()
     with Ledger(url) as ledger, Ledger(through(proxy.port, url)) as cut_off:
         rehearsal = Rehearsal(write, ledger, url, advance)
         for number in itertools.count():
@@ -130,11 +131,10 @@ def test_a_write_cut_off_at_any_statement_happens_once(name, postgres_url, proxy
 
             proxy.breaks = breaks
             scene.ledger, scene.url = cut_off, through(proxy.port, url)
-            is_hosts = "Agent.admit" in write.methods
-            with suppress(*[Unavailable, psycopg.OperationalError] * is_hosts), scene.exposure():
+            with suppress(*hosts_errors), scene.exposure():
                 write.run(scene)
             scene.ledger, scene.url = ledger, url
-            if is_hosts:
+            if hosts_errors:
                 await_quiet(url)
                 rehearsal.retry(scene)
             else:
@@ -163,6 +163,13 @@ def test_a_ledger_whose_creator_is_killed_at_any_statement_can_be_opened(url):
     assert number > 15
 
 
+def doomed_ledger(number, url, **options):
+    """A ledger that kills its process at that statement, counted from when it is open."""
+    ledger = None
+    ledger = Ledger(kill_at(number, url, lambda: ledger is not None)[0], **options)
+    return ledger
+
+
 def test_an_import_killed_at_any_statement_is_whole_or_absent_and_safe_to_repeat(url, tmp_path):
     with Ledger(tmp_path / "source") as source:
         source.publish(source.agent("chat").open("key"), "value")
@@ -170,10 +177,7 @@ def test_an_import_killed_at_any_statement_is_whole_or_absent_and_safe_to_repeat
         results = source.agent("chat").inbox()
 
     def load(number, place, schema):
-        begun = []
-        ledger = Ledger(kill_at(number, place, lambda: begun)[0], schema=schema)
-        begun.append(True)
-        ledger.admin.import_(io.BytesIO(export.getvalue()))
+        doomed_ledger(number, place, schema=schema).admin.import_(io.BytesIO(export.getvalue()))
 
     for number, place, schema in fresh_places(url):
         if not was_killed(partial(load, number, place, schema)):
@@ -189,10 +193,7 @@ def test_an_import_killed_at_any_statement_is_whole_or_absent_and_safe_to_repeat
 
 def test_a_rebuild_killed_at_any_statement_can_be_run_again(url):
     def rebuild(number):
-        begun = []
-        ledger = Ledger(kill_at(number, url, lambda: begun)[0])
-        begun.append(True)
-        ledger.admin.rebuild()
+        doomed_ledger(number, url).admin.rebuild()
 
     with Ledger(url) as ledger:
         ledger.publish(ledger.agent("chat").open("key"), "value")

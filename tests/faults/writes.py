@@ -1,6 +1,9 @@
 """Every write, as an application that may have to repeat it would make it.
 
 A write that takes several commits yields after each but the last.
+
+`Worker` and `start_command` have no cases of their own. They write by `open`, `attempt`,
+`publish` and `sweep`, and a command's supervisor also stores output, which has a case.
 """
 
 from collections.abc import Callable
@@ -8,6 +11,7 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from settlement import AlreadyEnded, AlreadySettled
+from settlement.store.runtime import drive
 from tests.support.helpers import connect
 
 READS = {
@@ -134,6 +138,15 @@ def _(scene):
     with suppress(AlreadyEnded), scene.ledger.attempt(scene.running) as attempt:
         yield
         attempt.progress("half way")
+        yield
+        attempt.publish("answer")
+
+
+@covers("Ledger.attempt", name="Ledger.attempt that stores a command's output")
+def _(scene):
+    with suppress(AlreadyEnded), scene.ledger.attempt(scene.running) as attempt:
+        yield
+        drive(attempt._hold.output(0, b"printed"))
         yield
         attempt.publish("answer")
 

@@ -7,8 +7,11 @@ import pytest
 
 from settlement import KeyConflict, Ledger, UnknownInvocation
 from settlement.store.session import Session
-from tests.support.helpers import events
-from tests.support.results import finished
+from tests.support.helpers import is_postgres
+
+
+def repeats(ledger, id):
+    return Counter(e.command for e in ledger.audit.trail(id) if e.event == "DuplicateSuppressed")
 
 
 def test_a_whole_handoff_can_be_replayed_by_a_restarted_caller(open_ledger, ledger, transcript):
@@ -29,36 +32,47 @@ def test_a_whole_handoff_can_be_replayed_by_a_restarted_caller(open_ledger, ledg
         *[(task.id, False, replace(first, status="duplicate"))] * 2,
     ]
     assert transcript.rows() == [("m", first.result_id)]
-    repeats = [e.command for e in ledger.audit.trail(task.id) if e.event == "DuplicateSuppressed"]
-    assert Counter(repeats) == {"open": 2, "publish": 2, "admit": 3}
+    assert repeats(ledger, task.id) == {"open": 2, "publish": 2, "admit": 3}
 
 
-def test_the_ten_thousandth_repeat_reads_no_more_than_the_first(url, monkeypatch):
-    fetch, read = Session.fetch, []
+def test_the_last_of_thousands_of_replays_reads_no_more_than_the_first(
+    url, transcript, monkeypatch
+):
+    replays = 2_000 if is_postgres(url) else 10_000  # There each statement is a round trip.
+    fetch, read, ids = Session.fetch, [], set()
 
     async def counted(session, query, **params):
         rows = await fetch(session, query, **params)
         read.append(len(repr(rows)))
         return rows
 
-    def cost_of_a_repeat():
-        with Ledger(url) as stranger, monkeypatch.context() as patched:
-            patched.setattr(Session, "fetch", counted)
-            read.clear()
-            assert stranger.publish(result.id, "the answer").result_id == result.id
-            return sum(read)
+    def restart_and_replay(times):
+        with Ledger(url) as ledger, ledger.transaction() as conn:
+            chat = ledger.agent("chat")
+            for _ in range(times):
+                task = chat.open("k")
+                result_id = ledger.publish(task.id, "the answer").result_id
+                transcript.write(conn, "m", chat.wait(task).results)
+                (settled,) = chat.admit(result_id, message_id="m", conn=conn, exist_ok=True)
+                ids.add((task.id, result_id, settled.id))
 
+    def cost_of_a_replay():
+        read.clear()
+        with monkeypatch.context() as patched:
+            patched.setattr(Session, "fetch", counted)
+            restart_and_replay(1)
+        return sum(read)
+
+    restart_and_replay(1)
+    first = cost_of_a_replay()
+    for _ in range(10):
+        restart_and_replay(replays // 10)
+    assert 0 < cost_of_a_replay() < first + 100  # Only counters have more digits.
+
+    ((id, result_id, _),) = ids
+    assert transcript.rows() == [("m", result_id)]
     with Ledger(url) as ledger:
-        chat = ledger.agent("chat")
-        result = finished(ledger, chat, "k")
-        first = cost_of_a_repeat()
-        again = chat.open_many(["k"] * 9000)
-        with ledger.transaction():
-            statuses = {ledger.publish(result.id, "the answer").status for _ in range(1000)}
-        assert ({task.id for task in again}, statuses) == ({result.invocation_id}, {"duplicate"})
-        assert cost_of_a_repeat() < first + 50  # Only counters have more digits.
-        assert chat.inbox() == [result]
-        assert events(ledger, result.id).count("DuplicateSuppressed") == 10_002
+        assert repeats(ledger, id) == dict.fromkeys(["open", "publish", "admit"], replays + 2)
 
 
 def test_a_later_ending_is_too_late_and_kept_as_evidence(ledger, chat, transcript):

@@ -152,11 +152,8 @@ def survivors_in_functions(chosen, coverage):
 
 def survives_import(mutant, coverage):
     """What may run on import, such as constants and defaults, needs the tests collected anew."""
-    file, code, get_code = (
-        str(mutant.path.resolve()),
-        mutant.compile(whole=True),
-        SourceFileLoader.get_code,
-    )
+    file, code = str(mutant.path.resolve()), mutant.compile(whole=True)
+    get_code = SourceFileLoader.get_code
     SourceFileLoader.get_code = lambda self, name: (
         code if self.path == file else get_code(self, name)
     )

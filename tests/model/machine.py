@@ -284,9 +284,8 @@ class LedgerMachine(RuleBasedStateMachine):
         references = [h.reference(name) for name in results] + [h.calls[name] for name in calls]
 
         def reserve(turn, conn):
-            return turn.reserve(references, message_id=message, exist_ok=True, conn=conn)[
-                0
-            ].duplicate
+            reserved = turn.reserve(references, message_id=message, exist_ok=True, conn=conn)
+            return reserved[0].duplicate
 
         def expected(world):
             return world.admit(actor, results, calls, message, exist_ok=True, reserve=True)
@@ -350,13 +349,11 @@ class LedgerMachine(RuleBasedStateMachine):
                 takeover=takeover,
             )
             turn = h.hold(h.turns, actor, process, block)
+            served = [h.names[id] for id in turn.serving]
             if not (park := turn.parked):
-                return [h.names[id] for id in turn.serving], None
+                return served, None
             ending = "wait_met" if park.met else "wait_timed_out" if park.timed_out else None
-            return [h.names[id] for id in turn.serving], (
-                [h.names[id] for id in park.tasks],
-                ending,
-            )
+            return served, ([h.names[id] for id in park.tasks], ending)
 
         return h.both(lambda world: world.start_turn(actor, serving, if_due, takeover), actual)
 

@@ -514,15 +514,12 @@ class World:
         agent = self.agents[actor.agent]
         turn, park, agent.turn = agent.turn, agent.park, None
         if park and park.turn != actor.turn and not failed:
-            emptied = self._park_ending(park) == "wait_met" and not self.owned(
-                actor.agent, "queued"
-            )
+            met = self._park_ending(park) == "wait_met"
+            emptied = met and not self.owned(actor.agent, "queued")
             if park is turn.resumes or (emptied and self._concerns(actor, park)):
                 agent.park = None
-        in_vain = not turn.achieved and not {turn.woken_for, self.need(actor.agent)} & {
-            None,
-            "woken",
-        }
+        before_and_after = {turn.woken_for, self.need(actor.agent)}
+        in_vain = not turn.achieved and before_and_after.isdisjoint({None, "woken"})
         agent.strikes = agent.strikes + 1 if failed or in_vain else 0
         agent.ready_at = self.now + PAUSES.get(agent.strikes, 0)
         agent.owed_retry |= failed

@@ -38,9 +38,10 @@ class Caller:
     def run(self):
         stage, number = self.stage, self.number
         with self.open_ledger() as self.ledger:
-            while (round := stage.finished[number]) < stage.begun[
-                number
-            ] or not stage.closing.value:
+            while True:
+                round = stage.finished[number]
+                if round >= stage.begun[number] and stage.closing.value:
+                    return
                 stage.begun[number] = max(stage.begun[number], round + 1)
                 with self.hold(self.ledger.agent(self.name)) as agent:
                     with stage.writing():

@@ -1,6 +1,6 @@
 """The stored views: a snapshot of each state, beside the columns that find it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -10,10 +10,32 @@ from settlement.domain.identity import agent_id, label
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.vocabulary import Kind, State
 
-Row = dict[str, Any]
-
 _INVOCATION = TypeAdapter(InvocationState)
 _AGENT = TypeAdapter(AgentState)
+
+
+class InvocationRow(NamedTuple):
+    id: str
+    agent: str
+    state: str
+    position: int
+    opened_at: float
+    expires_at: float | None
+    queue: str | None
+    parent: str | None
+    snapshot: str
+
+
+class AgentRow(NamedTuple):
+    id: str
+    stamp: int
+    due_at: float | None
+    name: str
+    snapshot: str
+
+
+Labels = tuple[str | None, str | None, str | None]
+"""The columns by which a trail finds an event: its key or message, turn and work item."""
 
 
 def call_queue(agent: str) -> str:
@@ -37,38 +59,29 @@ def queue_of(task: InvocationState) -> str | None:
     return work_queue(task.target) if offered else None
 
 
-def invocation_row(task: InvocationState) -> Row:
-    return {
-        "id": task.id,
-        "agent": agent_id(task.agent),
-        "state": str(task.state),
-        "position": task.queued_position or task.opened_position,
-        "opened_at": task.opened_at,
-        "expires_at": task.expires_at,
-        "queue": queue_of(task),
-        "parent": task.parent,
-        "snapshot": _INVOCATION.serializer.to_json(task).decode(),
-    }
+def invocation_row(task: InvocationState) -> InvocationRow:
+    return InvocationRow(
+        task.id,
+        agent_id(task.agent),
+        str(task.state),
+        task.queued_position or task.opened_position,
+        task.opened_at,
+        task.expires_at,
+        queue_of(task),
+        task.parent,
+        _INVOCATION.serializer.to_json(task).decode(),
+    )
 
 
-def agent_row(agent: AgentState) -> Row:
-    return {
-        "id": agent_id(agent.name),
-        "name": agent.name,
-        "due_at": agents.due_at(agent),
-        "snapshot": _AGENT.serializer.to_json(agent).decode(),
-    }
+def agent_row(agent: AgentState, stamp: int) -> AgentRow:
+    snapshot = _AGENT.serializer.to_json(agent).decode()
+    return AgentRow(agent_id(agent.name), stamp, agents.due_at(agent), agent.name, snapshot)
 
 
-def event_labels(facts: dict[str, Any]) -> Row:
-    """The columns by which a trail finds an event: its key or message, turn and work item."""
+def event_labels(facts: dict[str, Any]) -> Labels:
     name = facts.get("key") or ("disposition" not in facts and facts.get("message_id"))
     work_item = facts.get("work_item")
-    return {
-        "name": label(name) if name else None,
-        "turn": facts.get("turn"),
-        "work_item": work_item and label(work_item),
-    }
+    return label(name) if name else None, facts.get("turn"), work_item and label(work_item)
 
 
 def invocation_from(snapshot: str) -> InvocationState:

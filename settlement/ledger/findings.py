@@ -50,7 +50,7 @@ def compare_task(task: InvocationState, view: Row | None) -> Finding | None:
     if not task.version:
         owner = view[1] if view and family(view[1]) == family(task.id) else None
         return Finding(_lost_events(task.id, 0), owner) if view else None
-    if view and tuple(view) == tuple(rows.invocation_row(task).values()):
+    if view and tuple(view) == rows.invocation_row(task):
         return None
     try:
         shown = rows.invocation_from(view[-1]) if view else None

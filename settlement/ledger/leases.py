@@ -8,12 +8,11 @@ import time
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from projections.rows import Row
 from settlement.domain.errors import SettlementError
 from settlement.store import forks, queries
 from settlement.store.clock import Clock
 from settlement.store.runtime import ThreadSignal, drive
-from settlement.store.session import Backend, Session, json_list
+from settlement.store.session import Backend, NewLease, Session, json_list
 from settlement.store.watcher import Watch, Watcher
 
 log = logging.getLogger("settlement")
@@ -32,8 +31,8 @@ class LeaseRow(NamedTuple):
         return self.until if self.suspected_at is None else self.suspected_at + self.seconds
 
 
-def lease_row(token: str, subject: str, seconds: float, now: float) -> Row:
-    return {"id": token, "subject": subject, "seconds": seconds, "until": now + seconds}
+def lease_row(token: str, subject: str, seconds: float, now: float) -> NewLease:
+    return NewLease(token, subject, seconds, now + seconds)
 
 
 def holder_of(token: str) -> str:

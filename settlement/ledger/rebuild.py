@@ -84,7 +84,7 @@ class Repair:
         if owners and not drive(self._session.save(changes)):
             raise RetryTransaction("an agent was written while its view was being rebuilt")
         # Whatever any process remembers of these agents' invocations is void now.
-        for id in owners.difference([row["id"] for row in changes.agents]):
+        for id in owners.difference(changes.expected):
             fetch(self._session, audit_queries.RESTAMP, id=id, stamp=new_stamp())
 
     def _plan(self, changes: Changes, owner: str, state: AgentState | InvocationState) -> None:
@@ -97,7 +97,8 @@ class Repair:
             return
         if self._stamps[owner]:  # A save would leave a known agent's name as it is.
             fetch(self._session, audit_queries.DROP_AGENT, id=owner)
-        changes.agents.append(rows.agent_row(state) | {"stamp": new_stamp(), "expected": 0})
+        changes.agents.append(rows.agent_row(state, new_stamp()))
+        changes.expected[owner] = 0
         if state.turn:
             changes.new_leases.append(lease_row(state.turn.id, owner, state.turn.lease, self._now))
 
@@ -120,7 +121,8 @@ def rebuild(core: Core, progress: Progress | None = None) -> RebuildReport:
 
     async def restore_tables(session: Session) -> set[Families]:
         await session.begin_ddl()
-        await session.run_ddl(await schema.missing_views(session, backend.dialect))
+        for statement in await schema.missing_views(session, backend.dialect):
+            await session.execute(statement)
         return called_families(session)
 
     def mend(families: Families) -> Survey:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from settlement.domain.errors import LedgerClosed, MissingExtra, NotALedger, UnsupportedFormat
+from settlement.domain.errors import MissingExtra, NotALedger, UnsupportedFormat
 from settlement.ledger import arguments
 from settlement.ledger.leases import Keeper
 from settlement.ledger.memory import Memory
@@ -14,7 +14,7 @@ from settlement.store.borrowed import Borrower
 from settlement.store.clock import Clock
 from settlement.store.location import Location, locate
 from settlement.store.runtime import drive
-from settlement.store.session import Backend, Session
+from settlement.store.session import Backend, Session, ledger_closed
 from settlement.store.sqlite import SQLite
 from settlement.store.vault import Vault
 from settlement.store.watcher import Watcher
@@ -86,7 +86,7 @@ class Shared:
 
     def check_open(self) -> None:
         if self.closed:
-            raise LedgerClosed("the ledger is closed; open a new one")
+            raise ledger_closed()
 
     def close(self) -> None:
         self.closed = True

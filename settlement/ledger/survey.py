@@ -176,7 +176,7 @@ class Survey:
                 except CorruptLedger as error:
                     problem = Problem("illegal_event", id, f"event {version}: {error}")
                     continue
-                if labels != [*rows.event_labels(event.__dict__).values()]:
+                if labels != [*rows.event_labels(event.__dict__)]:
                     problem = Problem("altered_event", id, f"event {version} has wrong labels")
         return state, problem
 

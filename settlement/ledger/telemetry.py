@@ -8,8 +8,8 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from projections.rows import Row
 from settlement.domain.states import InvocationState
+from settlement.store.log import EventRow
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -21,13 +21,13 @@ _SPAN_NAMES = {"Persisted": "settlement.publish", "Settled": "settlement.settle"
 _FACTS = ("agent", "key", "target", "result_id", "outcome", "route", "disposition", "message_id")
 
 
-def log_events(events: Iterable[Row]) -> None:
+def log_events(events: Iterable[EventRow]) -> None:
     """Repeats, retries and endings that the ledger made at INFO; all else at DEBUG."""
     if log.isEnabledFor(logging.INFO):
         for event in events:
-            notable = event["topic"] in _NOTABLE or '"reason":' in event["state"]
+            notable = event.topic in _NOTABLE or '"reason":' in event.state
             level = logging.INFO if notable else logging.DEBUG
-            log.log(level, "%s #%d %s", event["stream"], event["version"], event["topic"])
+            log.log(level, "%s #%d %s", event.stream, event.version, event.topic)
 
 
 def tracing() -> Tracing | None:
@@ -60,12 +60,12 @@ class Tracing:
         self._w3c.inject(carrier, self._trace.set_span_in_context(span))
         return carrier.get("traceparent")
 
-    def report(self, events: Iterable[Row], tasks: Mapping[str, InvocationState]) -> None:
+    def report(self, events: Iterable[EventRow], tasks: Mapping[str, InvocationState]) -> None:
         for event in events:
-            if event["topic"] == "Opened":
-                self._end(self._opens[event["stream"]], tasks[event["stream"]])
-            elif name := _SPAN_NAMES.get(event["topic"]):
-                self._end(self._linked(name, tasks[event["stream"]]), tasks[event["stream"]])
+            if event.topic == "Opened":
+                self._end(self._opens[event.stream], tasks[event.stream])
+            elif name := _SPAN_NAMES.get(event.topic):
+                self._end(self._linked(name, tasks[event.stream]), tasks[event.stream])
 
     def _linked(self, name: str, task: InvocationState) -> Span:
         """A child of the current span or, where there is none, of the opening one."""

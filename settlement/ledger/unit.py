@@ -56,7 +56,7 @@ class Unit:
         self._tracing = tracing
         self._may_guess = may_guess
         self._stamps: dict[str, int] = {}
-        self._was_due: dict[str, float | None] = {}
+        self._met: dict[str, AgentState] = {}  # As they were before the command.
         self._loaded_at: dict[str, int] = {}  # The first version of each that has changed.
         self._ended_parents: list[str] = []
 
@@ -135,8 +135,7 @@ class Unit:
             if agent.turn and agent.lease_until <= self.now:
                 lease = await self.lease(agent.turn.id)
                 agent = agent._replace(lease_until=lease.until) if lease else agent
-            self.agents[agent.name] = agent
-            self._was_due[agent.name] = agents.due_at(agent)
+            self.agents[agent.name] = self._met[agent.name] = agent
         return self.agents[agent.name]
 
     # Decide and evolve.
@@ -203,9 +202,9 @@ class Unit:
             if task.has_children:
                 self._ended_parents.append(task.id)
             if task.output_size and task.value:
-                changes.wipes.append({"invocation": task.id, "prefix": vault.OUTPUT})
+                changes.wipes.append((task.id, vault.OUTPUT))
         elif isinstance(command, c.Erase):
-            changes.wipes.append({"invocation": task.id, "prefix": ""})
+            changes.wipes.append((task.id, ""))
 
     # Append.
 
@@ -232,22 +231,19 @@ class Unit:
         if not changes.events:
             return not self.guessed
         for name, agent in self.agents.items():
-            row = rows.agent_row(agent)
-            row["stamp"], row["expected"] = new_stamp(), self._stamps[name]
+            row = rows.agent_row(agent, new_stamp())
             changes.agents.append(row)
-            if row["due_at"] not in (None, self._was_due[name]):
+            changes.expected[row.id] = self._stamps[name]
+            if row.due_at is not None and row.due_at != agents.due_at(self._met[name]):
                 changes.topics.add(DUE)
         for id, version in self._loaded_at.items():
-            row = rows.invocation_row(self.tasks[id])
-            (changes.invocations if version else changes.opened).append(row)
+            written = changes.invocations if version else changes.opened
+            written.append(rows.invocation_row(self.tasks[id]))
         if not await self.session.save(changes):
             return False
         owned: dict[str, list[InvocationState]] = {name: [] for name in self.agents}
         for task in self.tasks.values():
             owned[task.agent].append(task)
-        for row in changes.agents:
-            name = row["name"]
-            self._memory.remember(
-                row["stamp"], self.agents[name], owned[name], after=row["expected"]
-            )
+        for _, stamp, _, name, _ in changes.agents:
+            self._memory.remember(stamp, self.agents[name], owned[name], after=self._stamps[name])
         return True

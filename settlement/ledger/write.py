@@ -22,6 +22,7 @@ class Write(Generic[T]):
         self._shared, self._command = shared, command
         self._last: tuple[Unit, T] | None = None
         self._in_doubt: list[tuple[Unit, T]] = []
+        self._may_guess = True
         self._tracing = telemetry.tracing()
 
     def doubt(self) -> None:
@@ -44,10 +45,10 @@ class Write(Generic[T]):
             if await _was_saved(session, unit):
                 self._last = unit, answer
                 return answer
-        may_guess, locked = True, set[str]()
+        locked = set[str]()
         while True:
             now = await self._shared.clock.now(session)
-            unit = Unit(session, now, self._shared.memory, self._tracing, may_guess=may_guess)
+            unit = Unit(session, now, self._shared.memory, self._tracing, may_guess=self._may_guess)
             try:
                 answer = await self._command(unit)
                 await unit.finish()
@@ -66,14 +67,13 @@ class Write(Generic[T]):
             if not unit.guessed:
                 locked.update(map(agent_id, unit.agents))
                 await session.lock(locked)
-            may_guess = False
+            self._may_guess = False
 
 
 async def _was_saved(session: Session, unit: Unit) -> bool:
     await session.lock([agent_id(name) for name in unit.agents])  # Outwait a commit in flight.
     event = unit.changes.events[0]
-    version = event["version"]
     stored = await session.fetch(
-        queries.STREAM, stream=event["stream"], after=version - 1, until=version, limit=1
+        queries.STREAM, stream=event.stream, after=event.version - 1, until=event.version, limit=1
     )
-    return bool(stored) and stored[0][3] == event["state"]
+    return bool(stored) and stored[0][3] == event.state

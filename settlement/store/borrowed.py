@@ -1,18 +1,18 @@
 """Joins a transaction on the application's connection, without ending or changing it."""
 
+import re
 import sqlite3
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, Literal, NamedTuple
 from weakref import WeakSet
 
-from projections.rows import Row
 from settlement.domain.errors import InvalidArgument, NotInTransaction, Unavailable, WrongDatabase
-from settlement.store.postgres_session import numbered
 from settlement.store.runtime import drive, resolved
 from settlement.store.session import Backend, Driver, Rows, Session
-from settlement.store.sqlite_session import Sqlite3Driver
+from settlement.store.sqlite_session import Batches, Sqlite3Driver
 
 _IDLE = 0  # libpq's PQTRANS_IDLE
 _ALCHEMY_ASYNC = "sqlalchemy.ext.asyncio"
@@ -32,14 +32,15 @@ class AiosqliteDriver:
     def __init__(self, connection: Any) -> None:
         self._connection = connection
 
-    async def fetch(self, sql: str, params: Mapping[str, Any]) -> Rows:
+    async def fetch(self, sql: str, values: Sequence[Any]) -> Rows:
         async with self._connection.cursor() as cursor:
             cursor.row_factory = None
-            await cursor.execute(sql, params)
+            await cursor.execute(sql, values)
             return list(await cursor.fetchall())
 
-    async def run_many(self, sql: str, rows: Sequence[Row]) -> None:
-        await self._connection.executemany(sql, rows)
+    async def run_all(self, batches: Batches) -> None:
+        for sql, rows in batches:
+            await self._connection.executemany(sql, rows)
 
 
 class AlchemyDriver:
@@ -48,20 +49,23 @@ class AlchemyDriver:
     def __init__(self, connection: Any) -> None:
         self._connection = connection
 
-    async def fetch(self, sql: str, params: Mapping[str, Any]) -> Rows:
-        dialect = self._connection.dialect
-        arguments: object = dict(params)
-        if dialect.name != "sqlite" and dialect.paramstyle == "numeric_dollar":
-            sql, names = numbered(sql)
-            arguments = tuple(params[name] for name in names)
-        elif dialect.name != "sqlite":
-            sql, names = numbered(sql.replace("%", "%%"), "%(p{})s")
-            arguments = {f"p{n}": params[name] for n, name in enumerate(names, 1)}
+    async def fetch(self, sql: str, values: Sequence[Any]) -> Rows:
+        arguments: object = tuple(values)
+        if self._connection.dialect.driver == "psycopg":
+            sql, arguments = _pyformat(sql), {f"p{n}": value for n, value in enumerate(values, 1)}
         result = await resolved(self._connection.exec_driver_sql(sql, arguments))
         return result.all() if result.returns_rows else ()
 
-    async def run_many(self, sql: str, rows: Sequence[Row]) -> None:
-        await resolved(self._connection.exec_driver_sql(sql, list(rows)))
+    async def run_all(self, batches: Batches) -> None:
+        for sql, rows in batches:
+            await resolved(self._connection.exec_driver_sql(sql, list(map(tuple, rows))))
+
+
+@cache
+def _pyformat(sql: str) -> str:
+    """`$1` as `%(p1)s`, except within a quoted name."""
+    escaped = sql.replace("%", "%%")
+    return re.sub(r'("[^"]*")|\$(\d+)', lambda found: found[1] or f"%(p{found[2]})s", escaped)
 
 
 def _is(conn: object, module: str, *classes: str) -> bool:
@@ -90,10 +94,9 @@ async def _recognise(conn: Any) -> Lent | None:
     if _is(conn, "aiosqlite", "Connection"):
         return Lent(AiosqliteDriver(conn), "sqlite", conn)
     if _is(conn, "psycopg", "Connection", "AsyncConnection"):
-        from settlement.store.postgres_drivers import AsyncPsycopgDriver, PsycopgDriver
+        from settlement.store.postgres_cursors import cursors_on
 
-        driver = AsyncPsycopgDriver(conn) if _is_async(conn) else PsycopgDriver(conn)
-        return Lent(driver, "postgresql", conn)
+        return Lent(cursors_on(conn), "postgresql", conn)
     if _is(conn, "sqlalchemy.orm", "Session") or _is(conn, _ALCHEMY_ASYNC, "AsyncSession"):
         conn = await resolved(conn.connection())
     if _is(conn, "sqlalchemy", "Connection") or _is(conn, _ALCHEMY_ASYNC, "AsyncConnection"):

@@ -1,9 +1,21 @@
 """Events as rows of the log. The write path and the recorder both go through here."""
 
+from typing import NamedTuple
 from zlib import crc32
 
-from projections.rows import Row, event_labels
+from projections.rows import Labels, event_labels
 from settlement.domain.events import Event
+
+
+class EventRow(NamedTuple):
+    stream: str
+    version: int
+    topic: str
+    state: str
+    checksum: int
+    name: str | None
+    turn: str | None
+    work_item: str | None
 
 
 def checksum(stream: str, version: int, topic: str, state: bytes) -> int:
@@ -11,15 +23,9 @@ def checksum(stream: str, version: int, topic: str, state: bytes) -> int:
     return crc32(state, crc32(f"{stream} {version} {topic} ".encode()))
 
 
-def row(stream: str, version: int, topic: str, state: bytes, labels: Row) -> Row:
-    return {
-        "stream": stream,
-        "version": version,
-        "topic": topic,
-        "state": state.decode(),
-        "checksum": checksum(stream, version, topic, state),
-        **labels,
-    }
+def row(stream: str, version: int, topic: str, state: bytes, labels: Labels) -> EventRow:
+    check = checksum(stream, version, topic, state)
+    return EventRow(stream, version, topic, state.decode(), check, *labels)
 
 
 def dump(event: Event) -> bytes:
@@ -30,5 +36,5 @@ def dump(event: Event) -> bytes:
     return state
 
 
-def event_row(stream: str, version: int, event: Event) -> Row:
+def event_row(stream: str, version: int, event: Event) -> EventRow:
     return row(stream, version, event.TOPIC, dump(event), event_labels(vars(event)))

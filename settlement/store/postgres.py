@@ -12,9 +12,12 @@ from psycopg.conninfo import conninfo_to_dict
 
 from settlement.domain.errors import InvalidURL, StorageError, Unavailable
 from settlement.store import schema
-from settlement.store.postgres_pool import Connections
+from settlement.store.grouping import Group
+from settlement.store.grouping_asyncio import AsyncGroup
+from settlement.store.postgres_jobs import Jobs
 from settlement.store.postgres_session import PostgresSession, schema_renderer, translate
-from settlement.store.runtime import drive
+from settlement.store.runtime import Blocking, drive, resolved
+from settlement.store.runtime_asyncio import Asyncio
 from settlement.store.session import PATIENCE, Disconnected, Driver, Session
 
 # Unless the URL says otherwise: notice a dead server or network within about half a minute.
@@ -36,7 +39,7 @@ def _options_in(conninfo: str) -> dict[str, Any]:
     )
 
 
-class Postgres(Connections):
+class Postgres(Jobs):
     dialect: Literal["sqlite", "postgresql"] = "postgresql"
     ledger_id = ""
 
@@ -49,22 +52,25 @@ class Postgres(Connections):
         self.options |= {"autocommit": True, "client_encoding": "UTF8"}
         self._server_options = given.get("options", os.environ.get("PGOPTIONS", ""))
         self.schema = schema_name or ""
-        super().__init__(self, blocking=True)
+        super().__init__(self, Blocking(), Group)
 
-    def connect(self) -> psycopg.Connection[Any]:
+    async def connect(self, kind: Any = psycopg.Connection, patience: float = PATIENCE) -> Any:
+        options = dict(self.options)
+        if "connect_timeout" in options:  # Ours, not the user's.
+            options["connect_timeout"] = min(options["connect_timeout"], max(int(patience), 2))
         try:
-            return psycopg.connect(self.conninfo, **self.options)
+            return await resolved(kind.connect(self.conninfo, **options))
         except psycopg.Error as error:
             reason = " ".join(str(error).split())
         # Raised out here, since the driver's error holds the password.
-        kind = Disconnected if "closed the connection" in reason else Unavailable
-        raise kind(f"cannot connect to PostgreSQL: {reason}")
+        problem = Disconnected if "closed the connection" in reason else Unavailable
+        raise problem(f"cannot connect to PostgreSQL: {reason}")
 
     def prepare(self, *, create: bool) -> None:
         query = """SELECT pg_backend_pid(), current_schema(), current_database(),
             current_setting('server_encoding')"""
         try:
-            with self.connect() as connection:
+            with drive(self.connect()) as connection:
                 pid, default, self._name, encoding = connection.execute(query).fetchall()[0]
                 # A pooler makes up the pid that it tells its clients.
                 self.behind_pooler: bool = pid != connection.info.backend_pid
@@ -80,22 +86,22 @@ class Postgres(Connections):
         self._render = schema_renderer(self.schema)
         self.channel = f"settlement_{crc32(self.schema.encode()):08x}"
 
-    def for_asyncio(self) -> Connections:
-        return Connections(self, blocking=False)
+    def for_asyncio(self) -> Jobs:
+        return Jobs(self, Asyncio(), AsyncGroup)
 
     def session(self, driver: Driver, *, borrowed: bool = True) -> PostgresSession:
         return PostgresSession(driver, self._render, self.schema, self.channel, borrowed=borrowed)
 
     @contextmanager
     def snapshot(self) -> Iterator[Session]:
-        line = drive(self.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))
+        line = drive(self.begin(read_only=True))
         try:
             yield line.own
         finally:
             drive(line.end(commit=False))
 
     def feed(self) -> "PostgresFeed":
-        return PostgresFeed(self.connect(), None if self.behind_pooler else self.channel)
+        return PostgresFeed(drive(self.connect()), None if self.behind_pooler else self.channel)
 
     async def is_reached_by(self, session: Session) -> bool:
         # A database that was made from this one as a template has the same ledger id.

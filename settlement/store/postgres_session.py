@@ -1,10 +1,11 @@
 """PostgreSQL's dialect. A command on one agent is one statement, and so one round trip."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 
-from projections.rows import Row
+from pydantic_core import to_json
+
 from settlement.domain.errors import (
     CorruptLedger,
     RetryTransaction,
@@ -13,21 +14,23 @@ from settlement.domain.errors import (
     Unavailable,
 )
 from settlement.store import queries
-from settlement.store.postgres_statement import parcels, statement
+from settlement.store.postgres_statement import Parcel, parcels, statement
+from settlement.store.runtime import Operation
 from settlement.store.session import (
     BULKY,
     IMPATIENCE,
     Changes,
     Disconnected,
     Driver,
+    Renderer,
+    Rows,
     Session,
     json_list,
-    renderer,
 )
 from settlement.store.watcher import EVERYONE
 
 BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
-NOTIFY = "SELECT pg_notify(:channel, :topics)::text"
+NOTIFY = "SELECT pg_notify($1, $2)::text"
 _MAX_PAYLOAD = 7999  # NOTIFY's limit.
 
 _FRAGMENTS = {
@@ -47,32 +50,25 @@ INSERT INTO settlement_agents AS a (id, stamp) SELECT w.value, 0 FROM {ids}
 ORDER BY w.value COLLATE "C"
 ON CONFLICT (id) DO UPDATE SET stamp = a.stamp RETURNING id, stamp"""
 
-_ANY_OF = "SELECT 1 FROM {wanted} LIMIT 1"
+_PARAMETER = re.compile(r"(?<!:):([a-z][a-z_0-9]*)")
 
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def schema_renderer(schema: str) -> Callable[[str], str]:
+def schema_renderer(schema: str) -> Renderer:
     """Names every table in full, so that no connection's search path matters."""
     prefix = quoted(schema) + ".settlement_"
-    return renderer(_FRAGMENTS, lambda sql: sql.replace("settlement_", prefix))
 
+    @cache
+    def render(query: str) -> tuple[str, tuple[str, ...]]:
+        sql = query.format_map(_FRAGMENTS)
+        names = tuple(dict.fromkeys(_PARAMETER.findall(sql)))
+        numbered = _PARAMETER.sub(lambda found: f"${names.index(found[1]) + 1}", sql)
+        return numbered.replace("settlement_", prefix), names
 
-@cache
-def numbered(sql: str, style: str = "${}") -> tuple[str, tuple[str, ...]]:
-    """The SQL with numbered parameters in place of named ones, and the names in that order."""
-    names: list[str] = []
-
-    def number(found: re.Match[str]) -> str:
-        if found[1] is None:
-            return found[0]
-        if found[1] not in names:
-            names.append(found[1])
-        return style.format(names.index(found[1]) + 1)
-
-    return re.sub(r""""[^"]*"|'[^']*'|(?<!:):([a-z_]+)""", number, sql), tuple(names)
+    return render
 
 
 def translate(error: Exception) -> SettlementError:
@@ -97,7 +93,7 @@ class PostgresSession(Session):
     def __init__(
         self,
         driver: Driver,
-        render: Callable[[str], str],
+        render: Renderer,
         schema: str,
         channel: str,
         *,
@@ -123,9 +119,9 @@ class PostgresSession(Session):
         """Leave autocommit, for a job that takes more than one statement."""
         if not (self.borrowed or self._begun):
             self._begun = True
-            await self.fetch(BEGIN)
+            await self.execute(BEGIN)
             if self.impatient:
-                await self.fetch(f"SET LOCAL lock_timeout = '{IMPATIENCE}s'")
+                await self.execute(f"SET LOCAL lock_timeout = '{IMPATIENCE}s'")
 
     async def has(self, name: str) -> bool:
         query = """SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -137,8 +133,8 @@ class PostgresSession(Session):
         await self.fetch("SELECT pg_advisory_xact_lock(hashtext(:name))::text", name=self._schema)
         schema = quoted(self._schema)
         if not await self.fetch("SELECT 1 FROM pg_namespace WHERE nspname = :s", s=self._schema):
-            await self.run_ddl([f"CREATE SCHEMA {schema}"])
-        await self.run_ddl([f"SET LOCAL search_path TO {schema}"])
+            await self.execute(f"CREATE SCHEMA {schema}")
+        await self.execute(f"SET LOCAL search_path TO {schema}")
 
     async def lock(self, agents: Collection[str]) -> None:
         await self._lock(agents)
@@ -149,56 +145,94 @@ class PostgresSession(Session):
     async def _lock(self, agents: Collection[str]) -> dict[str, int]:
         if self._may_restart and not self._locked.issuperset(agents):
             if self._locked:  # More locks, out of order, could deadlock: let go of these first.
-                await self.fetch("COMMIT")
+                await self.execute("COMMIT")
                 self._begun = False
             self._locked = frozenset(agents)
         await self.begin()
         return {id: stamp for id, stamp in await self.fetch(_LOCK, ids=json_list(agents))}  # noqa: C416
 
     async def save(self, changes: Changes) -> bool:
-        params: dict[str, object] = {}
-        writes: dict[str, Sequence[Row]] = {
-            "opened": changes.opened,
-            "changed": changes.invocations,
-            "events": changes.events,
-            "leases": changes.new_leases,
-            "old_leases": [{"id": lease} for lease in changes.old_leases],
-        }
-        bodies = list(parcels(changes.bodies)) if changes.bodies else []
-        if len(changes.agents) == 1 and not changes.wipes and len(bodies) <= 1:
-            params |= changes.agents[0]
-            guard = "known" if params["expected"] else "new"
-            if guard == "known" and len(changes.absent) == 1:
-                guard, params["absent"] = "one absent", changes.absent[0]
-            elif guard == "known" and changes.absent:
-                guard, params["ids"] = "all absent", json_list(changes.absent)
+        parcel, *more = parcels(changes.bodies)
+        if len(changes.agents) == 1 and not (changes.wipes or more):
+            guard, values = _guard_of_one(changes)
         elif await self._still_holds(changes):
-            guard, writes["agents"] = "locked", changes.agents
-            for wipe in changes.wipes:
-                await self.fetch(queries.WIPE_BODIES, **wipe)
-            for rows, params["data"] in bodies[1:]:
-                await self.fetch(statement(guard, {"bodies": rows}, params), **params)
+            guard, values = "locked", []
+            for invocation, prefix in changes.wipes:
+                await self.fetch(queries.WIPE_BODIES, invocation=invocation, prefix=prefix)
+            for another in more:
+                await self._write(guard, [], Changes(), another)
         else:
             return False
-        if bodies:
-            writes["bodies"], params["data"] = bodies[0]
-            self.bulky |= len(bodies) > 1 or len(bodies[0][1]) > BULKY
-        if not await self.fetch(statement(guard, writes, params), **params):
+        if not await self._write(guard, values, changes, parcel):
             return False
         if self.news is not None:
             self.news |= changes.topics
         elif changes.topics:
-            await self.fetch(NOTIFY, **self.notice(changes.topics))
+            await self.execute(NOTIFY, self.notice(changes.topics))
         return True
 
-    def notice(self, topics: Collection[str]) -> dict[str, str]:
-        """The parameters of `NOTIFY`."""
+    async def save_together(self, commands: Sequence[Changes]) -> Collection[int]:
+        """Save small commands on known agents in one statement; return the places of the saved.
+
+        Those whose agents have changed or are held are left out, at the cost of another try.
+        """
+        assert self.news is not None
+        chosen, agents = {}, set[str]()
+        for place, changes in enumerate(commands):
+            if agents.isdisjoint(changes.expected):
+                agents.update(changes.expected)
+                chosen[place] = changes
+        while chosen:
+            merged = Changes.merged(chosen.values())
+            expected = merged.expected
+            values = [to_json(expected).decode(), len(expected), json_list(merged.absent)]
+            found = await self._write("together", values, merged, next(parcels(merged.bodies)))
+            if found and found[0][1]:
+                self.news |= merged.topics
+                return chosen
+            held = {agent for agent, _ in found}
+            if held == expected.keys():  # Then one of them repeats an open.
+                break
+            chosen = {n: c for n, c in chosen.items() if held.issuperset(c.expected)}
+        return ()
+
+    def _write(
+        self, guard: str, values: list[object], changes: Changes, parcel: Parcel
+    ) -> Operation[Rows]:
+        bodies, data = parcel
+        writes: dict[str, Rows] = {
+            "agents": changes.agents if guard in ("locked", "together") else (),
+            "opened": changes.opened,
+            "changed": changes.invocations,
+            "events": changes.events,
+            "leases": changes.new_leases,
+            "old_leases": list(zip(changes.old_leases)),
+            "bodies": bodies,
+        }
+        sql, _ = self.render(statement(guard, writes, values))
+        if bodies:
+            values.append(data)
+            self.bulky |= len(data) > BULKY
+        return self.execute(sql, values)
+
+    def notice(self, topics: Collection[str]) -> tuple[str, str]:
+        """The values of `NOTIFY`."""
         payload = " ".join(topics)
-        fits = len(payload) <= _MAX_PAYLOAD
-        return {"channel": self._channel, "topics": payload if fits else EVERYONE}
+        return self._channel, payload if len(payload) <= _MAX_PAYLOAD else EVERYONE
 
     async def _still_holds(self, changes: Changes) -> bool:
-        expected = {agent["id"]: agent["expected"] for agent in changes.agents}
-        if await self._lock(list(expected)) != expected:
+        if await self._lock(list(changes.expected)) != changes.expected:
             return False
-        return not (changes.absent and await self.fetch(_ANY_OF, ids=json_list(changes.absent)))
+        absent = changes.absent
+        return not (absent and await self.fetch(queries.ANY_OF, ids=json_list(absent)))
+
+
+def _guard_of_one(changes: Changes) -> tuple[str, list[object]]:
+    """The guard, and its values, for a command that concerns a single agent."""
+    (agent,), absent = changes.agents, changes.absent
+    if not (expected := changes.expected[agent.id]):
+        return "new", [*agent]
+    values: list[object] = [agent.stamp, agent.due_at, agent.snapshot, agent.id, expected]
+    if len(absent) > 1:
+        return "all absent", [*values, json_list(absent)]
+    return "one absent" if absent else "known", [*values, *absent]

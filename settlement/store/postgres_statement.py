@@ -1,16 +1,23 @@
 """Builds the one statement that saves a command on PostgreSQL.
 
 It is a guard, `go`, that yields a row only if the command's assumptions hold, and one insert
-for each table that selects from it. A single row travels as plain parameters and several as
-one array for each column, so a few prepared statements serve batches of every size.
+for each table that selects from it. A few rows travel as plain parameters and more as one array
+for each column, so a few prepared statements serve batches of every size.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
-from projections.rows import Row
-from settlement.store import queries
+from pydantic_core import to_json
+
+from projections.rows import AgentRow, InvocationRow
+from settlement.store.log import EventRow
+from settlement.store.session import NewLease, Rows
+
+Parcel = tuple[Rows, bytes]
+"""Some bodies' rows, and their data end to end."""
 
 _MAX_PARCEL = 256 * 1024 * 1024  # A parameter may have 1 GB at most.
 
@@ -20,116 +27,138 @@ _NOT_TEXT = {
     **dict.fromkeys(("start", "size"), "int"),
 }
 
+# JSON is an array's text form but for its brackets, and for how it escapes control characters.
+# These columns may hold some, so they stay JSON.
+_FREE_TEXT = ("name", "work_item")
 
-def _replacing(key: str, columns: str) -> str:
-    settings = ", ".join(f"{c} = excluded.{c}" for c in columns.split(", ") if c != key)
+
+def _into(table: str, columns: Sequence[str]) -> str:
+    return f"INSERT INTO settlement_{table} AS stored ({', '.join(columns)})"
+
+
+def _replacing(key: str, *columns: str) -> str:
+    settings = ", ".join(f"{c} = excluded.{c}" for c in columns if c != key)
     return f"ON CONFLICT ({key}) DO UPDATE SET {settings}"
 
 
-_SWAP = """UPDATE settlement_agents SET stamp = :stamp, due_at = :due_at, snapshot = :snapshot
+_AGENTS, _INVOCATIONS = AgentRow._fields, InvocationRow._fields
+
+_SWAP = """go AS (
+UPDATE settlement_agents SET stamp = :stamp, due_at = :due_at, snapshot = :snapshot
 WHERE id = :id AND stamp = :expected"""
 
+# Each takes its values in the order in which it first names them.
 _GUARDS = {
-    "locked": "SELECT",
-    "new": f"""INSERT INTO settlement_agents AS stored ({queries.AGENT_COLUMNS})
-VALUES (:id, :stamp, :due_at, :name, :snapshot)
-{_replacing("id", queries.AGENT_COLUMNS)} WHERE stored.stamp = 0 RETURNING 1""",
-    "known": f"{_SWAP} RETURNING 1",
+    "locked": "go AS (SELECT)",
+    "new": f"""go AS ({_into("agents", _AGENTS)} VALUES (:id, :stamp, :due_at, :name, :snapshot)
+{_replacing("id", *_AGENTS)} WHERE stored.stamp = 0 RETURNING 1)""",
+    "known": f"{_SWAP} RETURNING 1)",
     "one absent": f"""{_SWAP}
-AND NOT EXISTS (SELECT FROM settlement_invocations WHERE id = :absent) RETURNING 1""",
-    "all absent": f"{_SWAP} AND NOT EXISTS (SELECT FROM {{wanted}}) RETURNING 1",
+AND NOT EXISTS (SELECT FROM settlement_invocations WHERE id = :absent) RETURNING 1)""",
+    "all absent": f"{_SWAP} AND NOT EXISTS (SELECT FROM {{wanted}}) RETURNING 1)",
+    # It waits for no agent, so that no member of a group is held up by another's.
+    "together": """held AS (
+SELECT a.id FROM json_each_text(CAST(:expected AS text)::json) e CROSS JOIN LATERAL (
+    SELECT id FROM settlement_agents WHERE id = e.key AND stamp = e.value::bigint
+    FOR NO KEY UPDATE SKIP LOCKED
+) a),
+go AS (SELECT WHERE (SELECT count(*) FROM held) = :count AND NOT EXISTS (SELECT FROM {wanted}))""",
 }
 
-_INTO_INVOCATIONS = f"INSERT INTO settlement_invocations ({queries.INVOCATION_COLUMNS})"
 
-# For each kind of write: the columns of its rows, and its SQL around them.
+class _Write(NamedTuple):
+    columns: Sequence[str]
+    sql: str
+    few: int = 1
+    """Up to this many rows go as plain parameters."""
+
+
 _WRITES = {
-    "agents": (
-        queries.AGENT_COLUMNS,
-        f"INSERT INTO settlement_agents ({queries.AGENT_COLUMNS}) {{rows}} "
-        + _replacing("id", queries.AGENT_COLUMNS),
-    ),
-    "opened": (queries.INVOCATION_COLUMNS, f"{_INTO_INVOCATIONS} {{rows}}"),
+    "agents": _Write(_AGENTS, f"{_into('agents', _AGENTS)} {{rows}} {_replacing('id', *_AGENTS)}"),
+    "opened": _Write(_INVOCATIONS, f"{_into('invocations', _INVOCATIONS)} {{rows}}"),
     # Unlike an update joined to its rows, this can only ever be planned on the primary key.
-    "changed": (
-        queries.INVOCATION_COLUMNS,
-        f"{_INTO_INVOCATIONS} {{rows}} {_replacing('id', queries.INVOCATION_COLUMNS)}",
+    "changed": _Write(
+        _INVOCATIONS,
+        f"{_into('invocations', _INVOCATIONS)} {{rows}} {_replacing('id', *_INVOCATIONS)}",
     ),
-    "events": (
-        queries.EVENT_COLUMNS,
-        f"INSERT INTO settlement_events ({queries.EVENT_COLUMNS}) {{rows}}",
+    "events": _Write(EventRow._fields, f"{_into('events', EventRow._fields)} {{rows}}", few=3),
+    "leases": _Write(
+        NewLease._fields, f"{_into('leases', NewLease._fields)} {{rows}} ON CONFLICT DO NOTHING"
     ),
-    "leases": (
-        "id, subject, seconds, until",
-        "INSERT INTO settlement_leases (id, subject, seconds, until) {rows} ON CONFLICT DO NOTHING",
-    ),
-    "old_leases": ("id", "DELETE FROM settlement_leases WHERE id IN ({rows})"),
+    "old_leases": _Write(["id"], "DELETE FROM settlement_leases WHERE id IN ({rows})"),
     # The bodies travel end to end as one binary parameter, and are cut apart on arrival.
-    "bodies": (
-        "invocation, slot, start, size",
-        """INSERT INTO settlement_bodies (invocation, slot, data)
-SELECT r.invocation, r.slot, substr(CAST(:data AS bytea), r.start, r.size)
-FROM ({rows}) r (invocation, slot, start, size) """
-        + _replacing("invocation, slot", "data"),
+    "bodies": _Write(
+        ["invocation", "slot", "start", "size"],
+        f"""{_into("bodies", ["invocation", "slot", "data"])}
+WITH r (invocation, slot, start, size) AS ({{rows}})
+SELECT r.invocation, r.slot, substr(CAST(:data AS bytea), r.start, r.size) FROM r
+{_replacing("invocation, slot", "data")}""",
     ),
 }
-_PARAMETERS = {
-    write: [(f"{write}_{column}", column) for column in columns.split(", ")]
-    for write, (columns, _) in _WRITES.items()
-}
 
 
-def statement(guard: str, writes: dict[str, Sequence[Row]], params: dict[str, Any]) -> str:
-    """The SQL for these writes, whose rows are added to `params`."""
+def statement(guard: str, writes: Mapping[str, Rows], values: list[Any]) -> str:
+    """The query for these writes, whose rows are added to `values`.
+
+    `values` comes with the guard's, and needs the bodies' data added last.
+    """
     shape = []
-    for write, rows in writes.items():
-        if len(rows) == 1:
-            row = rows[0]
-            for name, column in _PARAMETERS[write]:
-                params[name] = row[column]
-            shape.append((write, False))
-        elif rows:
-            for name, column in _PARAMETERS[write]:
-                params[name] = _array([row[column] for row in rows])
-            shape.append((write, True))
-    return _sql(guard, tuple(shape))
+    for name, rows in writes.items():
+        if not rows:
+            continue
+        columns, _, few = _WRITES[name]
+        if len(rows) <= few and guard != "together":
+            values += chain(*rows)
+            shape.append((name, len(rows)))
+        else:
+            values += map(_array, columns, zip(*rows, strict=True))
+            shape.append((name, 0))
+    return _query(guard, tuple(shape))
 
 
 @cache
-def _sql(guard: str, shape: tuple[tuple[str, bool], ...]) -> str:
-    parts = [f"go AS ({_GUARDS[guard]})"]
-    for write, several in shape:
-        cell = "unnest(CAST(:{} AS text)::{}[])" if several else "CAST(:{} AS {})"
-        cells = [cell.format(name, _NOT_TEXT.get(c, "text")) for name, c in _PARAMETERS[write]]
-        sql = _WRITES[write][1].format(rows=f"SELECT {', '.join(cells)} FROM go")
-        parts.append(f"{write} AS ({sql})")
-    return f"WITH {', '.join(parts)} SELECT 1 FROM go"
+def _query(guard: str, shape: tuple[tuple[str, int], ...]) -> str:
+    parts = [_GUARDS[guard]]
+    for name, count in shape:
+        write = _WRITES[name]
+        parts.append(f"{name} AS ({write.sql.format(rows=_select(name, write.columns, count))})")
+    answer = "id, EXISTS (SELECT FROM go) FROM held" if guard == "together" else "1 FROM go"
+    return f"WITH {', '.join(parts)} SELECT {answer}"
 
 
-def _array(values: Iterable[Any]) -> str:
-    """An array's text form, which every driver can send, and faster than it sends a list."""
-    items = [
-        "NULL"
-        if value is None
-        else '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
-        if isinstance(value, str)
-        else repr(value)
-        for value in values
-    ]
-    return "{" + ",".join(items) + "}"
+def _select(write: str, columns: Sequence[str], count: int) -> str:
+    """`count` rows of plain parameters or, for 0, any number from arrays."""
+
+    def cell(column: str, row: int) -> str:
+        parameter, kind = f":{write}_{column}_{row}", _NOT_TEXT.get(column, "text")
+        if count:
+            return f"CAST({parameter} AS {kind})"
+        if column in _FREE_TEXT:
+            return f"json_array_elements_text(CAST({parameter} AS text)::json)"
+        return f"unnest(CAST({parameter} AS text)::{kind}[])"
+
+    rows = [", ".join(cell(column, row) for column in columns) for row in range(count or 1)]
+    if count > 1:
+        return f"SELECT r.* FROM go, (VALUES ({'), ('.join(rows)})) r"
+    return f"SELECT {rows[0]} FROM go"
 
 
-def parcels(bodies: dict[tuple[str, str], bytes]) -> Iterator[tuple[list[Row], bytes]]:
-    """The bodies' rows and their joined data, in as few parameters as will hold them."""
-    rows: list[Row] = []
+def _array(column: str, values: Sequence[Any]) -> str:
+    """An array as text, which every driver can send, and faster than it sends a list."""
+    text = to_json(values).decode()
+    return text if column in _FREE_TEXT else f"{{{text[1:-1]}}}"
+
+
+def parcels(bodies: Mapping[tuple[str, str], bytes]) -> Iterator[Parcel]:
+    """The bodies in as few parcels as will hold them, and at least one."""
+    rows: list[tuple[str, str, int, int]] = []
     chunks: list[bytes] = []
     used = 0
     for (invocation, slot), data in bodies.items():
         if used + len(data) > _MAX_PARCEL:
             yield rows, b"".join(chunks)
             rows, chunks, used = [], [], 0
-        rows.append({"invocation": invocation, "slot": slot, "start": used + 1, "size": len(data)})
+        rows.append((invocation, slot, used + 1, len(data)))
         chunks.append(data)
         used += len(data)
-    if rows:
-        yield rows, b"".join(chunks)
+    yield rows, b"".join(chunks)

@@ -8,6 +8,9 @@ Queries for states return the agent's stamp and snapshot, an invocation's snapsh
 perhaps its value, all from one statement and so from one instant.
 """
 
+from projections.rows import AgentRow, InvocationRow
+from settlement.store.log import EventRow
+
 SMALL_BODY = 16 * 1024
 """Values up to this size come with their invocation, which saves a round trip."""
 
@@ -121,11 +124,13 @@ WIPE_BODIES = """
 DELETE FROM settlement_bodies
 WHERE invocation = :invocation AND slot >= :prefix AND slot < :prefix || '~'"""
 
-AGENT_COLUMNS = "id, stamp, due_at, name, snapshot"
+ANY_OF = "SELECT 1 FROM {wanted} LIMIT 1"
 
-INVOCATION_COLUMNS = "id, agent, state, position, opened_at, expires_at, queue, parent, snapshot"
+AGENT_COLUMNS = ", ".join(AgentRow._fields)
 
-EVENT_COLUMNS = "stream, version, topic, state, checksum, name, turn, work_item"
+INVOCATION_COLUMNS = ", ".join(InvocationRow._fields)
+
+EVENT_COLUMNS = ", ".join(EventRow._fields)
 
 _STREAM = f"""
 SELECT {EVENT_COLUMNS} FROM settlement_events

@@ -18,7 +18,7 @@ from eventsourcing.persistence import (
 from eventsourcing.popo import POPOFactory
 from eventsourcing.utils import Environment, EnvType
 
-from projections.rows import event_labels
+from projections.rows import Labels, event_labels
 from settlement.domain.errors import CorruptLedger
 from settlement.domain.events import TOPICS, Event
 from settlement.store import log, queries
@@ -88,7 +88,7 @@ class Recorder(AggregateRecorder):
         return [StoredEvent(originator_id, row[1], row[2], row[3].encode()) for row in rows]
 
 
-def _labels(stored: StoredEvent) -> dict[str, Any]:
+def _labels(stored: StoredEvent) -> Labels:
     known = stored.topic in TOPICS
     return event_labels(vars(parse(stored.topic, stored.state)) if known else {})
 

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, nullcontext
+from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
@@ -40,8 +41,18 @@ class Signal(Protocol):
         """Take the nudge; False if none came in time."""
 
 
+class Seats(Protocol):
+    """A semaphore."""
+
+    async def take(self, timeout: float) -> bool: ...
+
+    def give(self) -> None: ...
+
+
 class Runtime(Protocol):
     def signal(self) -> Signal: ...
+
+    def seats(self, count: int) -> Seats: ...
 
     def current(self) -> object:
         """The thread or task that is running."""
@@ -76,11 +87,32 @@ class ThreadSignal:
         return self.take(timeout)
 
 
+class ThreadSeats:
+    """`threading.Semaphore` is written in Python, and costs ten times as much."""
+
+    def __init__(self, count: int) -> None:
+        self._free = SimpleQueue[bool]()
+        for _ in range(count):
+            self.give()
+
+    async def take(self, timeout: float) -> bool:
+        try:
+            return self._free.get(timeout=timeout)
+        except Empty:
+            return False
+
+    def give(self) -> None:
+        self._free.put(True)
+
+
 class Blocking:
     """The runtime of `Ledger`, and of the background threads."""
 
     def signal(self) -> Signal:
         return ThreadSignal()
+
+    def seats(self, count: int) -> Seats:
+        return ThreadSeats(count)
 
     def current(self) -> object:
         return threading.get_ident()

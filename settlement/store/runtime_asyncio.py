@@ -1,29 +1,64 @@
 """The asyncio runtime, apart so that blocking programs need not import asyncio."""
 
 import asyncio
+import math
+import threading
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from weakref import WeakValueDictionary
 
-from settlement.store.runtime import Signal, T
+from settlement.store.runtime import Seats, Signal, T
 
 
 class LoopSignal:
+    """Like an `asyncio.Event` under a timeout, at a third of the cost, and safe for threads."""
+
     def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._event = asyncio.Event()
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        self._nudged = False
+        self._sleeper: asyncio.Future[None] | None = None
 
     def set(self) -> None:
-        with suppress(RuntimeError):  # The loop has closed, and the waiter with it.
-            self._loop.call_soon_threadsafe(self._event.set)
+        if threading.get_ident() == self._thread and self._loop.is_running():
+            self._nudge()
+        else:
+            with suppress(RuntimeError):  # The loop has closed, and the waiter with it.
+                self._loop.call_soon_threadsafe(self._nudge)
+
+    def _nudge(self) -> None:
+        self._nudged = True
+        self._rouse()
+
+    def _rouse(self) -> None:
+        if self._sleeper and not self._sleeper.done():
+            self._sleeper.set_result(None)
 
     async def wait(self, timeout: float) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                await self._event.wait()
-        nudged = self._event.is_set()
-        self._event.clear()
+        if not self._nudged:
+            self._sleeper = self._loop.create_future()
+            timer = timeout < math.inf and self._loop.call_later(timeout, self._rouse)
+            try:
+                await self._sleeper
+            finally:
+                if timer:
+                    timer.cancel()
+        nudged, self._nudged = self._nudged, False
         return nudged
+
+
+class LoopSeats:
+    def __init__(self, count: int) -> None:
+        self._free = asyncio.Semaphore(count)
+        self.give = self._free.release
+
+    async def take(self, timeout: float) -> bool:
+        if not self._free.locked():
+            return await self._free.acquire()
+        try:
+            async with asyncio.timeout(timeout):
+                return await self._free.acquire()
+        except TimeoutError:
+            return False
 
 
 class Asyncio:
@@ -34,6 +69,9 @@ class Asyncio:
 
     def signal(self) -> Signal:
         return LoopSignal()
+
+    def seats(self, count: int) -> Seats:
+        return LoopSeats(count)
 
     def current(self) -> object:
         return asyncio.current_task()

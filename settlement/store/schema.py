@@ -158,5 +158,6 @@ async def migrate(session: Session, dialect: DialectName, where: str) -> dict[st
     await session.begin_ddl()
     found = stored_format(await read_meta(session), where)
     if found < len(MIGRATIONS):
-        await session.run_ddl(statements(dialect, found))
+        for statement in statements(dialect, found):
+            await session.execute(statement)
     return await read_meta(session)

@@ -1,16 +1,16 @@
 """What the ledger asks of a database, whichever it is and whoever owns the connection."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from pydantic_core import to_json
 
-from projections.rows import Row
-from settlement.domain.errors import SettlementError, Unavailable
+from projections.rows import AgentRow, InvocationRow
+from settlement.domain.errors import LedgerClosed, SettlementError, Unavailable
+from settlement.store.log import EventRow
 from settlement.store.runtime import Operation, T
 
 PATIENCE = 30.0
@@ -24,43 +24,74 @@ BULKY = 4 * 1024 * 1024
 
 Rows = Sequence[Sequence[Any]]
 
+Renderer = Callable[[str], tuple[str, tuple[str, ...]]]
+"""Gives a query's SQL in one dialect, and the names of its parameters in order."""
+
 
 class Disconnected(Unavailable):
     """The connection broke. A commit that was under way may or may not have happened."""
+
+
+def ledger_closed() -> LedgerClosed:
+    return LedgerClosed("the ledger is closed; open a new one")
+
+
+class NewLease(NamedTuple):
+    id: str
+    subject: str
+    seconds: float
+    until: float
 
 
 @dataclass(slots=True)
 class Changes:
     """Everything that one command writes.
 
-    Each agent row has a fresh random `stamp`, and the stamp that it is `expected` to
-    replace (0 if there was no row). Every write to an invocation restamps its agent, so an
-    unchanged stamp proves that all that was read of that agent still holds.
+    Each agent row has a fresh random stamp. Every write to an invocation restamps its agent,
+    so an unchanged stamp proves that all that was read of that agent still holds.
     """
 
-    agents: list[Row] = field(default_factory=list)
+    expected: dict[str, int] = field(default_factory=dict)
+    """By agent, the stamp that its new row is to replace; 0 if it had no row."""
     absent: list[str] = field(default_factory=list)
     """Invocations that were assumed, without looking, not to exist."""
-    opened: list[Row] = field(default_factory=list)
-    invocations: list[Row] = field(default_factory=list)
+    agents: list[AgentRow] = field(default_factory=list)
+    opened: list[InvocationRow] = field(default_factory=list)
+    invocations: list[InvocationRow] = field(default_factory=list)
     """Rows that may replace one; those in `opened` are known to be new."""
-    events: list[Row] = field(default_factory=list)
+    events: list[EventRow] = field(default_factory=list)
     bodies: dict[tuple[str, str], bytes] = field(default_factory=dict)
     """By invocation and slot."""
-    wipes: list[Row] = field(default_factory=list)
-    """Bodies to delete, by `invocation` and the `prefix` of their slots."""
-    new_leases: list[Row] = field(default_factory=list)
+    wipes: list[tuple[str, str]] = field(default_factory=list)
+    """Bodies to delete, by invocation and the start of their slots."""
+    new_leases: list[NewLease] = field(default_factory=list)
     old_leases: list[str] = field(default_factory=list)
     topics: set[str] = field(default_factory=set)
     """Who should look again once this commits."""
 
+    @classmethod
+    def merged(cls, commands: Iterable["Changes"]) -> "Changes":
+        """Commands that have no agent in common, as one."""
+        whole = cls()
+        for part in commands:
+            whole.expected |= part.expected
+            whole.absent += part.absent
+            whole.agents += part.agents
+            whole.opened += part.opened
+            whole.invocations += part.invocations
+            whole.events += part.events
+            whole.bodies |= part.bodies
+            whole.wipes += part.wipes
+            whole.new_leases += part.new_leases
+            whole.old_leases += part.old_leases
+            whole.topics |= part.topics
+        return whole
+
 
 class Driver(Protocol):
-    """Runs SQL with `:name` parameters on one connection of one client library."""
+    """Runs SQL on one connection of one client library: `?` on SQLite, `$1` on PostgreSQL."""
 
-    async def fetch(self, sql: str, params: Mapping[str, Any]) -> Rows: ...
-
-    async def run_many(self, sql: str, rows: Sequence[Row]) -> None: ...
+    def fetch(self, sql: str, values: Sequence[Any]) -> Operation[Rows]: ...
 
 
 def json_list(items: Collection[object]) -> str:
@@ -77,27 +108,25 @@ class Session(ABC):
     bulky = False
     """True once a large body has passed, leaving buffers of its size with the connection."""
 
-    def __init__(self, driver: Driver, render: Callable[[str], str]) -> None:
+    def __init__(self, driver: Driver, render: Renderer) -> None:
         self.driver = driver
         self.render = render
 
-    async def fetch(self, query: str, **params: object) -> Rows:
+    def fetch(self, query: str, **params: object) -> Operation[Rows]:
+        """Run a query that has `:name` parameters and `{fragments}`."""
+        sql, names = self.render(query)
+        return self.execute(sql, [params[name] for name in names])
+
+    async def execute(self, sql: str, values: Sequence[Any] = ()) -> Rows:
+        """Run SQL as the driver takes it."""
         try:
-            rows = await self.driver.fetch(self.render(query), params)
+            rows = await self.driver.fetch(sql, values)
         except Exception as error:
             raise self.translate(error) from error
         for row in rows:
             if type(row[-1]) is bytes and len(row[-1]) > BULKY:
                 self.bulky = True
         return rows
-
-    async def run_ddl(self, statements: Sequence[str]) -> None:
-        """Change the schema, after `begin_ddl`."""
-        try:
-            for statement in statements:
-                await self.driver.fetch(statement, {})
-        except Exception as error:
-            raise self.translate(error) from error
 
     @abstractmethod
     async def has(self, name: str) -> bool:
@@ -126,16 +155,6 @@ class Session(ABC):
 Job = Callable[[Session], Operation[T]]
 
 
-def renderer(fragments: Mapping[str, str], qualify: Callable[[str], str]) -> Callable[[str], str]:
-    """Fills a query's `{fragments}` for one dialect, once."""
-
-    @cache
-    def render(query: str) -> str:
-        return qualify(query.format_map(fragments))
-
-    return render
-
-
 class Transaction(Protocol):
     """A transaction that the ledger begins and ends, and the application writes in."""
 
@@ -158,7 +177,7 @@ class Database(Protocol):
     async def read(self, job: Job[T], patience: float = PATIENCE) -> T:
         """Run a job that only reads; each statement sees all earlier commits."""
 
-    async def write(self, job: Job[T], *, impatient: bool = False) -> T:
+    def write(self, job: Job[T], *, impatient: bool = False) -> Operation[T]:
         """Run a job and commit it durably. It may be run more than once."""
 
     async def begin(self) -> Transaction: ...
@@ -182,7 +201,7 @@ class Backend(Database, Protocol):
 
     def feed(self) -> "Feed": ...
 
-    def session(self, driver: Driver) -> Session:
+    def session(self, driver: Any) -> Session:
         """A session on a connection of the application's."""
 
     async def is_reached_by(self, session: Session) -> bool: ...

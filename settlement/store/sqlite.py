@@ -4,16 +4,15 @@ import os
 import sqlite3
 import threading
 import time
-from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import Any, Generic, Literal
+from typing import Any, Literal
 
 from settlement.domain.errors import InvalidURL, NotALedger, SettlementError, StorageError
-from settlement.store import forks
-from settlement.store.runtime import T, drive
-from settlement.store.session import PATIENCE, Database, Driver, Job, Session
-from settlement.store.sqlite_session import Sqlite3Driver, SQLiteSession, translate
+from settlement.store.grouping import Group, Ticket
+from settlement.store.runtime import Operation, T, drive
+from settlement.store.session import PATIENCE, Database, Job, Session
+from settlement.store.sqlite_session import SQLiteDriver, SQLiteSession, translate
 from settlement.store.sqlite_slots import Slot
 from settlement.store.watcher import EVERYONE
 
@@ -25,22 +24,6 @@ POLL = 0.008
 _creating = threading.Lock()
 
 
-class Ticket(Generic[T]):
-    """A job that waits for the next commit, and then its own answer or error."""
-
-    answer: T
-
-    def __init__(self, job: Job[T]) -> None:
-        self.job = job
-        self.done = False
-        self.error: BaseException | None = None
-
-    def result(self) -> T:
-        if self.error:
-            raise self.error
-        return self.answer
-
-
 class SQLite:
     dialect: Literal["sqlite", "postgresql"] = "sqlite"
     ledger_id = ""
@@ -49,10 +32,7 @@ class SQLite:
         self.path = path
         self.writer = Slot(path, writes=True)
         self._readers = [Slot(path) for _ in range(READERS)]
-        forks.per_process(self)
-
-    def start_afresh(self) -> None:
-        self.waiting: deque[Ticket[Any]] = deque()
+        self._group = Group(self.commit)
 
     def prepare(self, *, create: bool) -> None:
         if os.path.isdir(self.path):
@@ -81,60 +61,31 @@ class SQLite:
         finally:
             slot.release()
 
-    async def write(self, job: Job[T], *, impatient: bool = False) -> T:
-        ticket = Ticket(job)
-        self.waiting.append(ticket)
-        self.see_through(ticket)
-        return ticket.result()
+    def write(self, job: Job[T], *, impatient: bool = False) -> Operation[T]:
+        return self._group.submit(job)
 
-    def see_through(self, ticket: Ticket[Any]) -> None:
-        """Commit `ticket` with all the others that wait, unless another thread has done so."""
-        try:
-            with self.writer as session:
-                if not ticket.done:
-                    self._commit_group(session)
-        finally:
-            if not ticket.done:
-                with suppress(ValueError):
-                    self.waiting.remove(ticket)
-
-    def _commit_group(self, session: Session) -> None:
-        group: list[Ticket[Any]] = []
-        while self.waiting:
-            group.append(self.waiting.popleft())
-        try:
-            if not self._commit(session, group):
+    async def commit(self, tickets: Iterable[Ticket]) -> None:
+        """Run the jobs in one transaction or, if one of them may have spoilt it, one by one."""
+        with self.writer as session:
+            connection, group = self.writer.connection, list[Ticket]()
+            try:
+                await session.execute("BEGIN IMMEDIATE")
+                group += tickets
                 for ticket in group:
-                    self._commit(session, [ticket])
-        finally:
-            # Interrupted: the other threads' jobs are safe to run again.
-            self.waiting.extend([ticket for ticket in group if not ticket.done])
-
-    def _commit(self, session: Session, group: list[Ticket[Any]]) -> bool:
-        """Run the jobs in one transaction. False if a failure might be any one job's fault."""
-        connection, begun = self.writer.connection, False
-        try:
-            connection.execute("BEGIN IMMEDIATE")
-            begun = True
-            for ticket in group:
-                try:
-                    ticket.answer, ticket.error = drive(ticket.job(session)), None
-                except SettlementError as error:
-                    if isinstance(error, StorageError) or len(group) == 1:
-                        raise
-                    ticket.error = error  # A command is refused before it writes anything.
-            connection.execute("COMMIT")
-        except Exception as error:
-            if begun and len(group) > 1:
-                return False
-            for ticket in group:
-                ticket.error = translate(error) if isinstance(error, sqlite3.Error) else error
-        finally:
-            if connection.in_transaction:
-                connection.rollback()
+                    await _answer(ticket, session, alone=len(group) == 1)
+                await session.execute("COMMIT")
+                return
+            except Exception:
+                if len(group) <= 1:
+                    raise
+            finally:
+                if connection.in_transaction:
+                    connection.rollback()
         for ticket in group:
-            ticket.done = True
-        return True
+            try:
+                await self.commit([ticket])
+            except Exception as error:
+                ticket.error = error
 
     async def begin(self) -> "SQLiteTransaction":
         return SQLiteTransaction(self.writer)
@@ -146,14 +97,14 @@ class SQLite:
             yield session
 
     def for_asyncio(self) -> Database:
-        from settlement.store.threaded import AsyncSQLite
+        from settlement.store.sqlite_asyncio import AsyncSQLite
 
         return AsyncSQLite(self)
 
     def feed(self) -> "SQLiteFeed":
         return SQLiteFeed(Slot(self.path))
 
-    def session(self, driver: Driver) -> Session:
+    def session(self, driver: SQLiteDriver) -> Session:
         return SQLiteSession(driver, borrowed=True, has_lock=False)
 
     async def is_reached_by(self, session: Session) -> bool:
@@ -166,6 +117,15 @@ class SQLite:
             slot.close()
 
 
+async def _answer(ticket: Ticket, session: Session, *, alone: bool) -> None:
+    try:
+        ticket.answer, ticket.error = await ticket.work(session), None
+    except SettlementError as error:
+        if alone or isinstance(error, StorageError):
+            raise
+        ticket.error = error  # A command is refused before it writes anything.
+
+
 def _create_private(path: str) -> None:
     """SQLite gives its side files the mode of the main one."""
     with suppress(FileExistsError):
@@ -173,17 +133,28 @@ def _create_private(path: str) -> None:
 
 
 class SQLiteTransaction:
-    def __init__(self, writer: Slot, owner: int | None = None) -> None:
-        if not writer.acquire(owner=owner):
+    def __init__(self, writer: Slot, owner: int | None = None, *, at_once: bool = False) -> None:
+        """With `at_once`, it raises `Unavailable` rather than wait for any lock."""
+        if not writer.acquire(0 if at_once else PATIENCE, owner):
             raise writer.busy()
         self._writer = writer
-        self.connection = writer.connection
+        self.connection, self.session = writer.connection, writer.lent_session
         try:
-            drive(writer.session.fetch("BEGIN IMMEDIATE"))
-        except BaseException:
+            self._begin(at_once)
+        except BaseException as error:
             self.finish(commit=False)
+            if isinstance(error, sqlite3.Error):
+                raise translate(error) from error
             raise
-        self.session = SQLiteSession(Sqlite3Driver(self.connection), borrowed=True)
+
+    def _begin(self, at_once: bool) -> None:
+        if at_once:
+            self.connection.execute("PRAGMA busy_timeout = 0")
+        try:
+            self.connection.execute("BEGIN IMMEDIATE")
+        finally:
+            if at_once:
+                self.connection.execute(f"PRAGMA busy_timeout = {PATIENCE * 1000:.0f}")
 
     @property
     def is_open(self) -> bool:

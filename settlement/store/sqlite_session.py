@@ -1,11 +1,13 @@
 """SQLite's dialect."""
 
+import re
 import sqlite3
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import cache
+from typing import Any, Protocol
 
-from projections.rows import Row
+from projections.rows import AgentRow, InvocationRow
 from settlement.domain.errors import (
     CorruptLedger,
     NotALedger,
@@ -15,42 +17,51 @@ from settlement.domain.errors import (
     Unavailable,
 )
 from settlement.store import queries
-from settlement.store.session import BULKY, Changes, Driver, Rows, Session, renderer
+from settlement.store.log import EventRow
+from settlement.store.session import BULKY, Changes, Driver, NewLease, Rows, Session, json_list
 
-_render = renderer(
-    {
-        "ids": "json_each(:ids) w",
-        "wanted": "json_each(:ids) w CROSS JOIN settlement_invocations i ON i.id = w.value",
-        "streams": "json_each(:ids) w CROSS JOIN settlement_events e ON e.stream = w.value",
-        "skip_locked": "",
-    },
-    qualify=str,
-)
-
-
-def _insert(table: str, columns: str, verb: str = "INSERT") -> str:
-    return f"{verb} INTO settlement_{table} ({columns}) VALUES (:{columns.replace(' ', ' :')})"
+_FRAGMENTS = {
+    "ids": "json_each(:ids) w",
+    "wanted": "json_each(:ids) w CROSS JOIN settlement_invocations i ON i.id = w.value",
+    "streams": "json_each(:ids) w CROSS JOIN settlement_events e ON e.stream = w.value",
+    "skip_locked": "",
+}
+_PARAMETER = re.compile(r":([a-z_]+)")
 
 
-_AGENT = _insert("agents", queries.AGENT_COLUMNS, "REPLACE")
-_INVOCATION = _insert(
-    "invocations",
-    queries.INVOCATION_COLUMNS,
-    "REPLACE",
-)
-_EVENT = _insert("events", queries.EVENT_COLUMNS)
+@cache
+def _render(query: str) -> tuple[str, tuple[str, ...]]:
+    sql = query.format_map(_FRAGMENTS)
+    return _PARAMETER.sub("?", sql), tuple(_PARAMETER.findall(sql))
+
+
+def _insert(verb: str, table: str, *columns: str) -> str:
+    marks = ", ".join("?" * len(columns))
+    return f"{verb} INTO settlement_{table} ({', '.join(columns)}) VALUES ({marks})"
+
+
+_AGENT = _insert("REPLACE", "agents", *AgentRow._fields)
+_INVOCATION = _insert("REPLACE", "invocations", *InvocationRow._fields)
+_EVENT = _insert("INSERT", "events", *EventRow._fields)
 _BODY = (
-    _insert("bodies", "invocation, slot, data", "INSERT OR IGNORE")
+    _insert("INSERT OR IGNORE", "bodies", "invocation", "slot", "data")
     + " ON CONFLICT (invocation, slot) DO UPDATE SET data = excluded.data"
 )
 # A cached statement keeps a copy of its last parameters. These replace it, and are ignored.
-_NO_BODY: Row = {"invocation": None, "slot": None, "data": None}
-_NEW_LEASE = _insert("leases", "id, subject, seconds, until", "INSERT OR IGNORE")
-_OLD_LEASE = "DELETE FROM settlement_leases WHERE id = :id"
-_SIGNAL = _insert("signals", "topics")
-_STAMP = "SELECT stamp FROM settlement_agents WHERE id = :id"
-_EXISTS = "SELECT 1 FROM settlement_invocations WHERE id = :id"
+_NO_BODY = None, None, None
+_NEW_LEASE = _insert("INSERT OR IGNORE", "leases", *NewLease._fields)
+_OLD_LEASE = "DELETE FROM settlement_leases WHERE id = ?"
+_SIGNAL = _insert("INSERT", "signals", "topics")
+_STAMP = "SELECT stamp FROM settlement_agents WHERE id = ?"
+_EXISTS = "SELECT 1 FROM settlement_invocations WHERE id = ?"
 _WRITE_LOCK = "UPDATE settlement_meta SET value = value WHERE 0"
+
+Batches = Sequence[tuple[str, Rows]]
+"""Statements, each with the rows to run it for."""
+
+
+class SQLiteDriver(Driver, Protocol):
+    async def run_all(self, batches: Batches) -> None: ...
 
 
 def translate(error: Exception) -> SettlementError:
@@ -73,20 +84,26 @@ class Sqlite3Driver:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    async def fetch(self, sql: str, params: Mapping[str, Any]) -> Rows:
+    async def fetch(self, sql: str, values: Sequence[Any]) -> Rows:
         # A cursor that was kept would hold a statement, and the file open past `close`.
         cursor = self._connection.cursor()
         cursor.row_factory = None
-        return cursor.execute(sql, params).fetchall()
+        return cursor.execute(sql, values).fetchall()
 
-    async def run_many(self, sql: str, rows: Sequence[Row]) -> None:
-        self._connection.executemany(sql, rows)
+    async def run_all(self, batches: Batches) -> None:
+        run = self._connection.cursor().executemany
+        for sql, rows in batches:
+            run(sql, rows)
 
 
 class SQLiteSession(Session):
     """SQLite has one writer at a time, so its one lock holds every agent."""
 
-    def __init__(self, driver: Driver, *, borrowed: bool = False, has_lock: bool = True) -> None:
+    driver: SQLiteDriver
+
+    def __init__(
+        self, driver: SQLiteDriver, *, borrowed: bool = False, has_lock: bool = True
+    ) -> None:
         super().__init__(driver, _render)
         self.borrowed = borrowed
         self._has_lock = has_lock
@@ -113,49 +130,50 @@ class SQLiteSession(Session):
             self._has_lock = True
 
     async def save(self, changes: Changes) -> bool:
-        # A transaction that has read cannot wait for the write lock, so ask for it first.
-        await self.lock(())
-        for agent in changes.agents:
-            found = await self.fetch(_STAMP, id=agent["id"])
-            if (found[0][0] if found else 0) != agent["expected"]:
+        if not self._has_lock:  # A transaction that has read could no longer wait for it.
+            await self.lock(())
+        for agent, stamp in changes.expected.items():
+            found = await self.execute(_STAMP, (agent,))
+            if (found[0][0] if found else 0) != stamp:
                 return False
-        for id in changes.absent:
-            if await self.fetch(_EXISTS, id=id):
-                return False
+        if (absent := changes.absent) and await (
+            self.execute(_EXISTS, absent)
+            if len(absent) == 1
+            else self.fetch(queries.ANY_OF, ids=json_list(absent))
+        ):
+            return False
         if not self.borrowed:
             await self._write(changes)
             return True
         # The application might catch an error and commit: leave it no half of a command.
-        await self.fetch("SAVEPOINT settlement")
+        await self.execute("SAVEPOINT settlement")
         try:
             await self._write(changes)
         except BaseException:
             with suppress(StorageError):  # SQLite may have rolled everything back by itself.
-                await self.fetch("ROLLBACK TO settlement")
-                await self.fetch("RELEASE settlement")
+                await self.execute("ROLLBACK TO settlement")
+                await self.execute("RELEASE settlement")
             raise
-        await self.fetch("RELEASE settlement")
+        await self.execute("RELEASE settlement")
         return True
 
     async def _write(self, changes: Changes) -> None:
-        bodies: list[Row] = [
-            {"invocation": invocation, "slot": slot, "data": data}
-            for (invocation, slot), data in changes.bodies.items()
+        for invocation, prefix in changes.wipes:
+            await self.fetch(queries.WIPE_BODIES, invocation=invocation, prefix=prefix)
+        batches: list[tuple[str, Rows]] = [
+            (_AGENT, changes.agents),
+            (_INVOCATION, changes.opened + changes.invocations),
+            (_EVENT, changes.events),
+            (_NEW_LEASE, changes.new_leases),
         ]
-        if bodies and len(bodies[-1]["data"]) > BULKY:
-            bodies.append(_NO_BODY)
+        if changes.bodies:
+            bodies: Rows = [(*place, data) for place, data in changes.bodies.items()]
+            batches.append((_BODY, [*bodies, _NO_BODY] if len(bodies[-1][2]) > BULKY else bodies))
+        if changes.old_leases:
+            batches.append((_OLD_LEASE, list(zip(changes.old_leases))))
+        if changes.topics:
+            batches.append((_SIGNAL, [(" ".join(changes.topics),)]))
         try:
-            for sql, rows in (
-                (_AGENT, changes.agents),
-                (_INVOCATION, changes.opened + changes.invocations),
-                (_EVENT, changes.events),
-                (queries.WIPE_BODIES, changes.wipes),
-                (_BODY, bodies),
-                (_OLD_LEASE, [{"id": lease} for lease in changes.old_leases]),
-                (_NEW_LEASE, changes.new_leases),
-                (_SIGNAL, [{"topics": " ".join(changes.topics)}] if changes.topics else []),
-            ):
-                if rows:
-                    await self.driver.run_many(sql, rows)
+            await self.driver.run_all([batch for batch in batches if batch[1]])
         except Exception as error:
             raise self.translate(error) from error

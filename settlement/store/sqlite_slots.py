@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 from weakref import WeakSet
 
-from settlement.domain.errors import LedgerClosed, StorageError, Unavailable
-from settlement.store.session import PATIENCE
+from settlement.domain.errors import StorageError, Unavailable
+from settlement.store.session import PATIENCE, ledger_closed
 from settlement.store.sqlite_session import Sqlite3Driver, SQLiteSession, translate
 
 _slots: "WeakSet[Slot]" = WeakSet()
@@ -26,13 +26,15 @@ class Slot:
 
     connection: sqlite3.Connection
     session: SQLiteSession
+    lent_session: SQLiteSession
+    """For when the application has the connection too."""
 
     def __init__(self, path: str, *, writes: bool = False) -> None:
         self.path = path
         self.writes = writes
         self.owner: int | None = None
         self._lock = threading.Lock()
-        self._connected = self._closed = False
+        self.connected = self._closed = False
         with _forking:
             _slots.add(self)
 
@@ -47,7 +49,7 @@ class Slot:
             return False
         self.owner = owner or threading.get_ident()
         try:
-            if not self._connected:
+            if not self.connected:
                 self._connect()
         except BaseException:
             self.release()
@@ -79,7 +81,7 @@ class Slot:
 
     def _connect(self) -> None:
         if self._closed:
-            raise LedgerClosed("the ledger is closed; open a new one")
+            raise ledger_closed()
         try:
             connection = sqlite3.connect(
                 Path(self.path).as_uri() + "?mode=rw",
@@ -91,17 +93,24 @@ class Slot:
         except sqlite3.Error as error:
             raise translate(error) from error
         try:
-            if self.writes:
-                _make_durable(connection)
+            self.configure(connection)
         except sqlite3.Error as error:
             connection.close()
             raise translate(error) from error
-        self.connection, self.session = connection, SQLiteSession(Sqlite3Driver(connection))
-        self._connected = True
+        self.connection, driver = connection, Sqlite3Driver(connection)
+        self.session, self.lent_session = (
+            SQLiteSession(driver),
+            SQLiteSession(driver, borrowed=True),
+        )
+        self.connected = True
+
+    def configure(self, connection: sqlite3.Connection) -> None:
+        if self.writes:
+            _make_durable(connection)
 
     def _disconnect(self) -> None:
-        if self._connected:
-            self._connected = False
+        if self.connected:
+            self.connected = False
             self.connection.close()
 
 
@@ -140,7 +149,7 @@ def _after_fork() -> None:
 
 
 def _in_child() -> None:
-    _unsafe_paths.update(slot.path for slot in _slots if slot._connected)
+    _unsafe_paths.update(slot.path for slot in _slots if slot.connected)
     _after_fork()
 
 

@@ -117,10 +117,10 @@ def _precede(owner: type, method: str, hook: Callable[..., None]) -> None:
 def _watch_psycopg() -> None:
     import psycopg
 
-    from settlement.store.postgres_drivers import LibpqDriver
+    from settlement.store.postgres_wire import Wire
 
     def statement(conn: Any, query: object) -> None:
-        in_block = conn.pgconn.transaction_status == psycopg.pq.TransactionStatus.INTRANS
+        in_block = conn.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE
         _before(conn, str(query), autocommits=conn.autocommit and not in_block)
 
     def execute(cursor: Any, query: object, *_: object, **__: object) -> None:
@@ -137,4 +137,4 @@ def _watch_psycopg() -> None:
     _precede(psycopg.Transaction, "__exit__", commit)
     _precede(psycopg.AsyncTransaction, "__aexit__", commit)
     # The ledger's own statements may go straight to libpq, which cannot be patched.
-    _precede(LibpqDriver, "fetch", lambda driver, sql, *_: statement(driver._connection, sql))
+    _precede(Wire, "fetch", lambda wire, sql, *_, **__: statement(wire.connection, sql))

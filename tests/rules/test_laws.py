@@ -177,8 +177,8 @@ def test_replay_and_snapshots_give_the_live_state(desk):
     task = reduce(invocation.evolve, stored(desk.logs["t"]), blank)
     agent = reduce(agents.evolve, stored(desk.logs.get(None, [])), AgentState("p"))
     assert (task, recount(agent, blank, task)) == (desk.task, desk.agent)
-    assert rows.invocation_from(rows.invocation_row(task)["snapshot"]) == task
-    assert rows.agent_from(rows.agent_row(desk.agent)["snapshot"]) == desk.agent
+    assert rows.invocation_from(rows.invocation_row(task).snapshot) == task
+    assert rows.agent_from(rows.agent_row(desk.agent, 1).snapshot) == desk.agent
 
 
 @given(histories())

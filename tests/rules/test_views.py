@@ -183,7 +183,7 @@ def test_rows_hold_the_columns_that_find_them(desk):
     desk.open("earlier")
     desk.open(parent="inv_p", silence=60)
     row = rows.invocation_row(desk.task)
-    assert row == {
+    assert row._asdict() == {
         "id": desk.task.id,
         "agent": identity.agent_id("p"),
         "state": "pending",
@@ -192,19 +192,17 @@ def test_rows_hold_the_columns_that_find_them(desk):
         "expires_at": 1060,
         "queue": None,
         "parent": "inv_p",
-        "snapshot": row["snapshot"],
+        "snapshot": row.snapshot,
     }
     desk.do(SUCCESS)
-    assert rows.invocation_row(desk.task)["position"] == 1
-    row = rows.agent_row(desk.agent)
-    expected = {"id": identity.agent_id("p"), "name": "p", "due_at": -1}
-    assert row == expected | {"snapshot": row["snapshot"]}
+    assert rows.invocation_row(desk.task).position == 1
+    row = rows.agent_row(desk.agent, 7)
+    assert (row.id, row.stamp, row.due_at, row.name) == (identity.agent_id("p"), 7, -1, "p")
 
 
 def test_an_event_is_labelled_by_its_key_or_message_but_a_message_only_once():
     def labels(**facts):
-        found = rows.event_labels(facts)
-        return found["name"], found["turn"], found["work_item"]
+        return rows.event_labels(facts)
 
     long = "w" * 100
     assert labels(key=long, turn="t", work_item=long) == (

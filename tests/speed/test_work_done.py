@@ -9,7 +9,6 @@ import psycopg
 import pytest
 
 from settlement import AsyncLedger, KeyConflict, Ledger, UnknownInvocation
-from settlement.store.postgres_session import numbered
 from settlement.store.session import Session
 from settlement.store.watcher import Watcher
 from tests.support.helpers import connect, eventually, is_postgres
@@ -18,15 +17,15 @@ from tests.support.helpers import connect, eventually, is_postgres
 @pytest.fixture
 def statements(monkeypatch):
     """Every statement that a ledger sends, with its parameters and the rows that came back."""
-    sent, fetch = [], Session.fetch
+    sent, execute = [], Session.execute
 
-    async def recording(session, query, **params):
-        rows = await fetch(session, query, **params)
-        if "clock_timestamp" not in query:
-            sent.append((session.render(query), params, len(rows)))
+    async def recording(session, sql, values=()):
+        rows = await execute(session, sql, values)
+        if "clock_timestamp" not in sql:
+            sent.append((sql, values, len(rows)))
         return rows
 
-    monkeypatch.setattr(Session, "fetch", recording)
+    monkeypatch.setattr(Session, "execute", recording)
     return sent
 
 
@@ -44,14 +43,13 @@ def test_a_handoff_on_postgresql_is_one_statement_a_step(postgres_url, statement
         handoff(ledger, ledger.agent("chat"), "first")
         statements.clear()
         handoff(ledger, ledger.agent("chat"), "second")
-    verbs = [sql.split()[0] for sql, _, _ in statements]  # Notifications are not waited for.
-    assert verbs == ["WITH", "WITH", "SELECT", "BEGIN", "WITH", "COMMIT"]
+    verbs = [sql.split()[0] for sql, _, _ in statements]  # Besides BEGIN and a notification.
+    assert verbs == ["WITH", "WITH", "SELECT", "WITH", "COMMIT"]
 
 
 def plan_of(conn, sql, params):
     if isinstance(conn, psycopg.Connection):
-        text, names = numbered(sql)
-        rows = psycopg.RawCursor(conn).execute("EXPLAIN " + text, [params[n] for n in names])
+        rows = psycopg.RawCursor(conn).execute("EXPLAIN " + sql, params)
     else:
         rows = conn.execute("EXPLAIN QUERY PLAN " + sql, params)
     return "\n".join(row[-1] for row in rows)
@@ -120,7 +118,7 @@ def test_a_publish_makes_only_its_own_agent_look_again(url, statements, monkeypa
             statements.clear()
             await ledger.publish(tasks[7].id, "x")
             await waits[7]
-            looked_at = {params.get("id") for sql, params, _ in statements if "i.snapshot" in sql}
+            looked_at = {params[-1] for sql, params, _ in statements if "i.snapshot" in sql}
             for wait in waits:
                 wait.cancel()
             return looked_at, tasks[7].id

@@ -5,6 +5,8 @@ from contextlib import suppress
 from projections.pages import text_if_possible
 
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+_SHORT_ESCAPES = b'\b\t\n\f\r"\\'
+_LONG_ESCAPES = bytes(byte for byte in range(0x20) if byte not in _SHORT_ESCAPES)
 
 
 class Capture:
@@ -22,7 +24,7 @@ class Capture:
         del self._tail[: -self._tail_size]
 
     def value(self, exit_code: int) -> dict[str, object]:
-        """The command's result. Its output is text if it is UTF-8 without NUL, else bytes."""
+        """The command's result. Its output is text if it can be, else bytes."""
         head, tail = bytes(self.head), bytes(self._tail)
         if self._total == len(head) + len(tail):
             return {"exit_code": exit_code, "output": _decoded(head + tail)}
@@ -36,5 +38,11 @@ class Capture:
 
 def _decoded(data: bytes) -> str | bytes:
     with suppress(UnicodeDecodeError):
-        return data if b"\0" in data else data.decode()
+        return data if b"\0" in data or _swells_as_json(data) else data.decode()
     return data
+
+
+def _swells_as_json(data: bytes) -> bool:
+    """A flood of control characters would be stored at six times its size; bytes are not."""
+    added = sum(map(data.count, _SHORT_ESCAPES)) + 5 * sum(map(data.count, _LONG_ESCAPES))
+    return added > max(len(data), 1024 * 1024)

@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from settlement.ledger.aio.agent import AsyncAgent
     from settlement.ledger.sync.agent import Agent
 
-MAX_OUTPUT = 4 * 1024 * 1024
-_LARGEST_MAX_OUTPUT = 10 * 1024 * 1024  # Escapes can make it six times as large when stored.
+MAX_OUTPUT = 1024 * 1024
+"""Storing text can take 30 times its size in memory. This keeps a supervisor under 100 MiB."""
+
+_LARGEST_MAX_OUTPUT = 10 * 1024 * 1024
 _SUPERVISOR = str(Path(__file__).with_name("launch.py"))
 
 Argv = Sequence[str | os.PathLike[str]]

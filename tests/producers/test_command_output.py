@@ -2,10 +2,12 @@
 
 import re
 
+import pytest
 from hypothesis import given, strategies as st
 
 from settlement import Ledger
 from settlement.producers.capture import Capture
+from settlement.producers.command import MAX_OUTPUT
 from tests.support.commands import UNTIL_GO, peak_memory, process_in, result_of, start
 from tests.support.helpers import eventually, sql
 
@@ -42,20 +44,37 @@ def test_binary_output_comes_back_exactly(plain_chat, tmp_path):
     assert result_of(plain_chat, task).value == {"exit_code": 0, "output": data}
 
 
-def test_a_gibibyte_keeps_its_ends_in_bounded_memory(url, tmp_path):
-    script = f"printf first; head -c {GIB} /dev/zero; printf last"
+def value_in_bounded_memory(url, script, directory):
     with Ledger(url) as ledger:
         chat = ledger.agent("chat")
-        task = start(chat, "k", f"echo $PPID > pid; {UNTIL_GO}; {script}", cwd=tmp_path)
-        supervisor = eventually(lambda: process_in(tmp_path / "pid"))
-        (tmp_path / "go").touch()
-        peak = peak_memory(supervisor)
-        value = result_of(chat, task).value
+        task = start(chat, "k", f"echo $PPID > pid; {UNTIL_GO}; {script}", cwd=directory)
+        supervisor = eventually(lambda: process_in(directory / "pid"))
+        (directory / "go").touch()
+        assert peak_memory(supervisor) < 100 * 1024**2
+        return result_of(chat, task).value
 
-    assert peak < 100 * 1024**2
+
+def test_a_gibibyte_keeps_its_ends_in_bounded_memory(url, tmp_path):
+    script = f"printf first; head -c {GIB} /dev/zero; printf last"
+    value = value_in_bounded_memory(url, script, tmp_path)
     head, cut, tail = re.split(rb"\n\[(\d+) bytes cut]\n", value["output"])
     assert (head.rstrip(b"\0"), tail.lstrip(b"\0")) == (b"first", b"last")
     assert int(cut) == value["cut"] == GIB + len("firstlast") - len(head) - len(tail)
+
+
+@pytest.mark.parametrize(("flood", "comes_as"), [("\x01", bytes), ("\n", str)])
+def test_output_that_json_must_escape_stays_in_bounded_memory(url, tmp_path, flood, comes_as):
+    # One such character makes Python spend four bytes on each of the others.
+    data = ("😀" + flood * (MAX_OUTPUT - 4)).encode()
+    (tmp_path / "data").write_bytes(data)
+    output = value_in_bounded_memory(url, "cat data", tmp_path)["output"]
+    assert output == (data.decode() if comes_as is str else data)
+
+
+def test_a_few_control_characters_leave_output_text():
+    capture = Capture(100)
+    capture.add(b"\x1b[0m\a")
+    assert capture.value(0)["output"] == "\x1b[0m\a"
 
 
 @given(st.text("aé語😀"), st.integers(2, 40), st.integers(1, 20))

@@ -1,1 +1,1 @@
-"""Tools for a model, and an adapter for each agent framework. All use the public API alone."""
+"""Tools for a model, and an adapter for each framework. They reach the ledger by its public API."""

@@ -15,8 +15,8 @@ from settlement import AsyncLedger, UsageError
 from settlement.integrations.langgraph.savers import Settling, stamps_in, thread_of
 from settlement.integrations.stamps import FIELD, Stamp, receipts_of
 from settlement.integrations.tools import Spec, TaskTools
-from settlement.integrations.tools.binding import blocking
 from settlement.integrations.tools.desk import Desk
+from settlement.store.runtime import drive
 
 _STEPS_REMEMBERED = 4096
 
@@ -69,7 +69,7 @@ class BackgroundTasks:
 
         def late(state: Any, config: RunnableConfig) -> dict[str, Any]:
             _saver(config, blocks=True)
-            return blocking(self._late(state, config))
+            return drive(self._late(state, config))
 
         self.late_results = RunnableLambda(late, self._late, name="late_results")
 
@@ -131,7 +131,7 @@ class BackgroundTasks:
 
         def call_blocking(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage:
             _saver(runtime.config, blocks=True)
-            return blocking(call(runtime, **arguments))
+            return drive(call(runtime, **arguments))
 
         return StructuredTool(
             name=spec.name,

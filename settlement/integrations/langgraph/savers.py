@@ -7,9 +7,9 @@ unfinished step, so a result that was settled into one could be lost.
 import asyncio
 import copy
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
@@ -28,12 +28,26 @@ from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
 from settlement import AsyncLedger, InvalidArgument, Ledger
 from settlement.integrations.stamps import Stamp, admit_all
-from settlement.integrations.tools.binding import blocking
+from settlement.store.runtime import drive, resolved
 
 S = TypeVar("S", bound=BaseCheckpointSaver[str])
-Put = tuple[RunnableConfig, Checkpoint, CheckpointMetadata, ChannelVersions]
 
 _REMEMBERED = 1024
+
+
+class Put(NamedTuple):
+    """The arguments of a saver's `put`."""
+
+    config: RunnableConfig
+    checkpoint: Checkpoint
+    metadata: CheckpointMetadata
+    new_versions: ChannelVersions
+
+    @property
+    def has_deltas(self) -> bool:
+        """A `DeltaChannel` is not in the checkpoint, which instead takes on its parent's writes."""
+        metadata = self.metadata
+        return metadata.get("source") == "loop" and "counters_since_delta_snapshot" in metadata
 
 
 def thread_of(config: RunnableConfig) -> str:
@@ -54,7 +68,7 @@ def stamps_in(messages: Iterable[BaseMessage], thread: str) -> set[Stamp]:
 
 
 class Settling:
-    """Works out which results a checkpoint adds to its parent."""
+    """Admits the results that a checkpoint adds to its parent."""
 
     ledger: Any
     _recent: dict[str, set[Stamp]]
@@ -68,22 +82,30 @@ class Settling:
             _keep(self.pending, found.checkpoint["id"], stamps)
         return found
 
-    def _stamps(self, config: RunnableConfig, checkpoint: Checkpoint) -> set[Stamp]:
-        # The other channels hold input and packets that are not yet part of the state.
-        state = [v for k, v in checkpoint["channel_values"].items() if not k.startswith("__")]
-        return stamps_in(messages_in(state), thread_of(config))
+    async def _store(
+        self,
+        put: Put,
+        get_tuple: Callable[[RunnableConfig], Any],
+        put_alone: Callable[..., Any],
+        put_and_admit: Callable[[Put, set[Stamp]], RunnableConfig | Awaitable[RunnableConfig]],
+    ) -> RunnableConfig:
+        """`put`, for blocking and async savers alike."""
+        held = _held(put.config, put.checkpoint)
+        parent_id = put.config["configurable"].get("checkpoint_id")
+        must_read = parent_id and (put.has_deltas or (held and parent_id not in self._recent))
+        if must_read and (parent := await resolved(get_tuple(put.config))):
+            taken_on = _written(parent) if put.has_deltas else set()
+            news = (held | taken_on) - _held(put.config, parent.checkpoint)
+        else:
+            news = held - self._recent.get(parent_id or "", set())
+        stored: RunnableConfig = await resolved(
+            put_and_admit(put, news) if news else put_alone(*put)
+        )
+        _keep(self._recent, put.checkpoint["id"], held)
+        return stored
 
-    def _needs_parent(self, put: Put, stamps: set[Stamp]) -> bool:
-        parent = put[0]["configurable"].get("checkpoint_id")
-        return bool(parent and (_has_deltas(put) or (stamps and parent not in self._recent)))
-
-    def _news(self, put: Put, stamps: set[Stamp], parent: CheckpointTuple | None) -> set[Stamp]:
-        config = put[0]
-        if parent is None:
-            return stamps - self._recent.get(config["configurable"].get("checkpoint_id", ""), set())
-        if _has_deltas(put):
-            stamps = stamps | _written(parent)
-        return stamps - self._stamps(config, parent.checkpoint)
+    async def _admit(self, put: Put, stamps: set[Stamp], conn: object) -> None:
+        await admit_all(self.ledger.agent(thread_of(put.config)), stamps, conn)
 
 
 def _keep(memory: dict[str, set[Stamp]], checkpoint_id: str, stamps: set[Stamp]) -> None:
@@ -98,10 +120,10 @@ def _written(found: CheckpointTuple) -> set[Stamp]:
     return stamps_in(messages_in(writes), thread_of(found.config))
 
 
-def _has_deltas(put: Put) -> bool:
-    """A `DeltaChannel` is not in the checkpoint, which instead takes on its parent's writes."""
-    metadata = put[2]
-    return metadata.get("source") == "loop" and "counters_since_delta_snapshot" in metadata
+def _held(config: RunnableConfig, checkpoint: Checkpoint) -> set[Stamp]:
+    # The other channels hold input and packets that are not yet part of the state.
+    state = [v for k, v in checkpoint["channel_values"].items() if not k.startswith("__")]
+    return stamps_in(messages_in(state), thread_of(config))
 
 
 class _Blocking(Settling, BaseCheckpointSaver[str]):
@@ -115,17 +137,8 @@ class _Blocking(Settling, BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        put, stamps = (config, checkpoint, metadata, new_versions), self._stamps(config, checkpoint)
-        parent = self.get_tuple(config) if self._needs_parent(put, stamps) else None
-        if news := self._news(put, stamps, parent):
-            stored = self._put_and_admit(put, news)
-        else:
-            stored = super().put(*put)
-        _keep(self._recent, checkpoint["id"], stamps)
-        return stored
-
-    def _admit(self, put: Put, stamps: set[Stamp], conn: object) -> None:
-        blocking(admit_all(self.ledger.agent(thread_of(put[0])), stamps, conn))
+        put = Put(config, checkpoint, metadata, new_versions)
+        return drive(self._store(put, self.get_tuple, super().put, self._put_and_admit))
 
     def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
         raise NotImplementedError
@@ -142,17 +155,12 @@ class _Async(Settling, BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        put, stamps = (config, checkpoint, metadata, new_versions), self._stamps(config, checkpoint)
-        parent = await self.aget_tuple(config) if self._needs_parent(put, stamps) else None
-        if news := self._news(put, stamps, parent):
-            stored = await asyncio.shield(self._put_and_admit(put, news))
-        else:
-            stored = await super().aput(*put)
-        _keep(self._recent, checkpoint["id"], stamps)
-        return stored
-
-    async def _admit(self, put: Put, stamps: set[Stamp], conn: object) -> None:
-        await admit_all(self.ledger.agent(thread_of(put[0])), stamps, conn)
+        return await self._store(
+            Put(config, checkpoint, metadata, new_versions),
+            self.aget_tuple,
+            super().aput,
+            lambda put, stamps: asyncio.shield(self._put_and_admit(put, stamps)),
+        )
 
     async def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
         raise NotImplementedError
@@ -172,7 +180,7 @@ class _Sqlite(_Blocking, SqliteSaver):
         with self.lock, self.conn:
             self.setup()
             self.conn.execute("BEGIN IMMEDIATE")
-            self._admit(put, stamps, self.conn)
+            drive(self._admit(put, stamps, self.conn))
             return _Uncommitting(self.conn, serde=self.serde).put(*put)
 
 
@@ -198,7 +206,7 @@ class _Postgres(_Blocking, PostgresSaver):
             if isinstance(conn, ConnectionPool):
                 conn = stack.enter_context(conn.connection())
             stack.enter_context(conn.transaction())
-            self._admit(put, stamps, conn)
+            drive(self._admit(put, stamps, conn))
             return PostgresSaver(conn, serde=self.serde).put(*put)
 
 

@@ -1,22 +1,12 @@
 """The tools of one agent, in blocking and in asyncio form."""
 
-from collections.abc import Coroutine, Iterable, Mapping
-from typing import Any, TypeVar, cast
+from collections.abc import Iterable, Mapping
 
 from settlement import Settlement
 from settlement.integrations.tools.desk import Desk, Reply, admit
+from settlement.store.runtime import drive
 
-T = TypeVar("T")
 Given = str | Mapping[str, object] | None
-
-
-def blocking(operation: Coroutine[Any, Any, T]) -> T:
-    """Over a blocking handle a coroutine never suspends, so its first step is its last."""
-    try:
-        operation.send(None)
-    except StopIteration as stop:
-        return cast("T", stop.value)
-    raise AssertionError("a blocking handle was awaited")
 
 
 class _Bound:
@@ -40,7 +30,7 @@ class BoundTools(_Bound):
             arguments: As the model gave them: a dict, or JSON text.
             key: `f"{assistant_message_id}:{tool_call_id}"`, since models reuse call ids.
         """
-        return blocking(self._desk.call(name, arguments, key))
+        return drive(self._desk.call(name, arguments, key))
 
     def late(self, *, unstored: Iterable[str] = ()) -> Reply | None:
         """The results that nobody waited for. Call it before a model request, when no tool runs.
@@ -48,17 +38,17 @@ class BoundTools(_Bound):
         Earlier replies that were not admitted count as dropped, and their results are offered
         again, except for the receipts in `unstored`.
         """
-        return blocking(self._desk.late(unstored))
+        return drive(self._desk.late(unstored))
 
     def admit(
         self, receipts: Iterable[str], *, message_id: str, conn: object, exist_ok: bool = False
     ) -> list[Settlement]:
         """Settle a reply's receipts in the transaction that stores its text."""
-        return blocking(admit(self._desk.agent, receipts, message_id, conn, exist_ok))
+        return drive(admit(self._desk.agent, receipts, message_id, conn, exist_ok))
 
     def digest(self) -> str:
         """The outstanding tasks in a few lines, for a compacted prompt; empty if there are none."""
-        return blocking(self._desk.digest())
+        return drive(self._desk.digest())
 
 
 class AsyncBoundTools(_Bound):

@@ -1,12 +1,11 @@
 """What each tool does, written once as coroutines over either kind of agent handle."""
 
-import inspect
 import threading
 import time
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from settlement import (
     Agent,
@@ -24,8 +23,7 @@ from settlement import (
 )
 from settlement.integrations.tools import catalog, wording
 from settlement.integrations.tools.catalog import Mistake, Policy
-
-T = TypeVar("T")
+from settlement.store.runtime import resolved
 
 _CUT = ":cut"
 """Ends the receipt of a result of which the text holds only the start."""
@@ -50,10 +48,6 @@ class Haul(NamedTuple):
     more: bool
 
 
-async def _done(answer: T | Awaitable[T]) -> T:
-    return await answer if inspect.isawaitable(answer) else answer
-
-
 def _result_ids(receipts: Iterable[str]) -> set[str]:
     return {receipt.removesuffix(_CUT) for receipt in receipts}
 
@@ -70,9 +64,9 @@ async def admit(
         results.append(id := receipt.removesuffix(_CUT))
         if id != receipt:
             with suppress(ResultErased):  # It was settled and pruned; `admit` judges the repeat.
-                whole: Result = await _done(agent.result(id))
+                whole: Result = await resolved(agent.result(id))
                 results[-1] = replace(whole, truncated=True)
-    return await _done(agent.admit(results, message_id=message_id, conn=conn, exist_ok=exist_ok))
+    return await resolved(agent.admit(results, message_id=message_id, conn=conn, exist_ok=exist_ok))
 
 
 class Desk:
@@ -96,7 +90,7 @@ class Desk:
                 case catalog.Read() as read:
                     return await self._output(read)
                 case catalog.Cancel(task_id=task_id):
-                    await _done(self.agent.cancel(task_id))
+                    await resolved(self.agent.cancel(task_id))
                     haul = await self._collect([task_id], "any", 0)
                     return await self._reply(haul, otherwise="That task had already ended.")
                 case _:
@@ -144,7 +138,7 @@ class Desk:
     async def _open(self, start: catalog.Start, key: str) -> Invocation:
         policy, agent, target = self.policy, self.agent, start.target.strip()
         if target in policy.subagents:
-            return await _done(
+            return await resolved(
                 agent.open(
                     key,
                     target=target,
@@ -154,7 +148,7 @@ class Desk:
                 )
             )
         if target in policy.agents:
-            return await _done(
+            return await resolved(
                 agent.call(key, to=target, input=start.input, deadline=policy.deadline)
             )
         if target != catalog.SHELL or policy.shell is None:
@@ -193,7 +187,7 @@ class Desk:
                 otherwise="That result was already delivered. If you can no longer see it, "
                 "call task_output with again=true.",
             )
-        page = await _done(self.agent.output(id, offset=read.offset, max_bytes=most))
+        page = await resolved(self.agent.output(id, offset=read.offset, max_bytes=most))
         if haul.running and not page.running:  # It has just ended, so this is its result.
             return await self._output(read)
         lines = [(await self._reply(haul)).text if haul.running else wording.DATA_NOTICE]
@@ -202,7 +196,7 @@ class Desk:
         return Reply("\n".join(lines))
 
     async def _list(self) -> Reply:
-        tasks: list[Invocation] = await _done(self.agent.tasks())
+        tasks: list[Invocation] = await resolved(self.agent.tasks())
         if not tasks:
             return Reply("No tasks have been started.")
         # The list is cut from the front, and the outstanding tasks matter most.
@@ -212,7 +206,7 @@ class Desk:
     async def _tasks(self, *states: State) -> list[Invocation]:
         found: dict[str, Invocation] = {}
         for state in states:
-            tasks: list[Invocation] = await _done(self.agent.tasks(state=state))
+            tasks: list[Invocation] = await resolved(self.agent.tasks(state=state))
             found |= {task.id: task for task in tasks}
         return list(found.values())
 
@@ -221,7 +215,7 @@ class Desk:
         give_up = time.monotonic() + min(timeout, self.policy.max_wait)
         while True:
             left = max(give_up - time.monotonic(), 0)
-            waited = await _done(
+            waited = await resolved(
                 self.agent.wait(ids, mode=mode, timeout=left, max_bytes=self.policy.max_bytes)
             )
             with self._lock:
@@ -243,7 +237,7 @@ class Desk:
         for result in haul.results:
             page = None
             if result.truncated and result.value is not None:
-                page = await _done(self.agent.output(result.id, max_bytes=self.policy.max_bytes))
+                page = await resolved(self.agent.output(result.id, max_bytes=self.policy.max_bytes))
             lines.append(wording.result(result, page))
             receipts.append(result.id + _CUT if result.truncated else result.id)
             self.empty_waits = 0

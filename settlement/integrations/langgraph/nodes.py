@@ -12,8 +12,8 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.prebuilt import ToolRuntime
 
 from settlement import AsyncLedger, UsageError
-from settlement.integrations.langgraph.savers import Settling, stamps_in, thread_of
-from settlement.integrations.stamps import FIELD, Stamp, receipts_of
+from settlement.integrations.langgraph.savers import Settling, manifests_in, thread_of
+from settlement.integrations.manifests import FIELD, Manifest, receipts_of
 from settlement.integrations.tools import Spec, TaskTools
 from settlement.integrations.tools.desk import Desk
 from settlement.store.runtime import drive
@@ -82,20 +82,22 @@ class BackgroundTasks:
         return [message for message in found if isinstance(message, BaseMessage)]
 
     def _bind(
-        self, state: Any, config: RunnableConfig, pending: Iterable[Stamp] = ()
+        self, state: Any, config: RunnableConfig, pending: Iterable[Manifest] = ()
     ) -> tuple[Desk, list[str]]:
         """A checkpoint may be stored after the next step begins, so the state says what is out."""
         ledger = _saver(config).ledger
         thread, messages = thread_of(config), self._messages(state)
-        held = receipts_of([*stamps_in(messages, thread), *pending])
+        held = receipts_of([*manifests_in(messages, thread), *pending])
         return Desk(self._toolset.policy, ledger.agent(thread), held, _empty_waits(messages)), held
 
     async def _late(self, state: Any, config: RunnableConfig) -> dict[str, Any]:
         desk, held = self._bind(state, config)
         if not (late := await desk.late(held)):
             return {}
-        stamp = Stamp.new(desk.agent.name, late.receipts)
-        message = HumanMessage(late.text, id=stamp.message_id, response_metadata=stamp.metadata())
+        manifest = Manifest.new(desk.agent.name, late.receipts)
+        message = HumanMessage(
+            late.text, id=manifest.message_id, response_metadata=manifest.metadata()
+        )
         return {self._key: [message]}
 
     def _step(self, checkpoint_id: str, runtime: ToolRuntime[Any, Any]) -> _Step:
@@ -119,14 +121,14 @@ class BackgroundTasks:
             desk.take_back(given.pop(key, ()))
             reply = await desk.call(spec.name, arguments, key)
             given[key] = reply.receipts
-            stamp = Stamp.new(desk.agent.name, reply.receipts)
+            manifest = Manifest.new(desk.agent.name, reply.receipts)
             return ToolMessage(
                 reply.text,
-                id=stamp.message_id,
+                id=manifest.message_id,
                 name=spec.name,
                 tool_call_id=runtime.tool_call_id,
                 status="error" if reply.is_error else "success",
-                response_metadata=stamp.metadata(empty_waits=desk.empty_waits),
+                response_metadata=manifest.metadata(empty_waits=desk.empty_waits),
             )
 
         def call_blocking(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage:

@@ -27,7 +27,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
 from settlement import AsyncLedger, InvalidArgument, Ledger
-from settlement.integrations.stamps import Stamp, admit_all
+from settlement.integrations.manifests import Manifest, admit_all
 from settlement.store.runtime import drive, resolved
 
 S = TypeVar("S", bound=BaseCheckpointSaver[str])
@@ -63,23 +63,23 @@ def messages_in(value: object, depth: int = 3) -> Iterator[BaseMessage]:
             yield from messages_in(item, depth - 1)
 
 
-def stamps_in(messages: Iterable[BaseMessage], thread: str) -> set[Stamp]:
-    return {stamp for m in messages if (stamp := Stamp.read(m.response_metadata, thread))}
+def manifests_in(messages: Iterable[BaseMessage], thread: str) -> set[Manifest]:
+    return {manifest for m in messages if (manifest := Manifest.read(m.response_metadata, thread))}
 
 
 class Settling:
     """Admits the results that a checkpoint adds to its parent."""
 
     ledger: Any
-    _recent: dict[str, set[Stamp]]
-    """The stamps in recently stored checkpoints, which spares most reads of a parent."""
+    _recent: dict[str, set[Manifest]]
+    """The manifests in recently stored checkpoints, which spares most reads of a parent."""
 
-    pending: dict[str, set[Stamp]]
-    """By checkpoint, the stamps in the writes that a resumed step will keep and not redo."""
+    pending: dict[str, set[Manifest]]
+    """By checkpoint, the manifests in the writes that a resumed step will keep and not redo."""
 
     def _loaded(self, found: CheckpointTuple | None) -> CheckpointTuple | None:
-        if found and (stamps := _written(found)):
-            _keep(self.pending, found.checkpoint["id"], stamps)
+        if found and (manifests := _written(found)):
+            _keep(self.pending, found.checkpoint["id"], manifests)
         return found
 
     async def _store(
@@ -87,7 +87,7 @@ class Settling:
         put: Put,
         get_tuple: Callable[[RunnableConfig], Any],
         put_alone: Callable[..., Any],
-        put_and_admit: Callable[[Put, set[Stamp]], RunnableConfig | Awaitable[RunnableConfig]],
+        put_and_admit: Callable[[Put, set[Manifest]], RunnableConfig | Awaitable[RunnableConfig]],
     ) -> RunnableConfig:
         """`put`, for blocking and async savers alike."""
         held = _held(put.config, put.checkpoint)
@@ -104,26 +104,26 @@ class Settling:
         _keep(self._recent, put.checkpoint["id"], held)
         return stored
 
-    async def _admit(self, put: Put, stamps: set[Stamp], conn: object) -> None:
-        await admit_all(self.ledger.agent(thread_of(put.config)), stamps, conn)
+    async def _admit(self, put: Put, manifests: set[Manifest], conn: object) -> None:
+        await admit_all(self.ledger.agent(thread_of(put.config)), manifests, conn)
 
 
-def _keep(memory: dict[str, set[Stamp]], checkpoint_id: str, stamps: set[Stamp]) -> None:
-    memory[checkpoint_id] = stamps
+def _keep(memory: dict[str, set[Manifest]], checkpoint_id: str, manifests: set[Manifest]) -> None:
+    memory[checkpoint_id] = manifests
     if len(memory) > _REMEMBERED:
         for oldest in list(memory)[: _REMEMBERED // 2]:
             memory.pop(oldest, None)
 
 
-def _written(found: CheckpointTuple) -> set[Stamp]:
+def _written(found: CheckpointTuple) -> set[Manifest]:
     writes = [value for _, _, value in found.pending_writes or ()]
-    return stamps_in(messages_in(writes), thread_of(found.config))
+    return manifests_in(messages_in(writes), thread_of(found.config))
 
 
-def _held(config: RunnableConfig, checkpoint: Checkpoint) -> set[Stamp]:
+def _held(config: RunnableConfig, checkpoint: Checkpoint) -> set[Manifest]:
     # The other channels hold input and packets that are not yet part of the state.
     state = [v for k, v in checkpoint["channel_values"].items() if not k.startswith("__")]
-    return stamps_in(messages_in(state), thread_of(config))
+    return manifests_in(messages_in(state), thread_of(config))
 
 
 class _Blocking(Settling, BaseCheckpointSaver[str]):
@@ -140,7 +140,7 @@ class _Blocking(Settling, BaseCheckpointSaver[str]):
         put = Put(config, checkpoint, metadata, new_versions)
         return drive(self._store(put, self.get_tuple, super().put, self._put_and_admit))
 
-    def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
+    def _put_and_admit(self, put: Put, manifests: set[Manifest]) -> RunnableConfig:
         raise NotImplementedError
 
 
@@ -159,10 +159,10 @@ class _Async(Settling, BaseCheckpointSaver[str]):
             Put(config, checkpoint, metadata, new_versions),
             self.aget_tuple,
             super().aput,
-            lambda put, stamps: asyncio.shield(self._put_and_admit(put, stamps)),
+            lambda put, manifests: asyncio.shield(self._put_and_admit(put, manifests)),
         )
 
-    async def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
+    async def _put_and_admit(self, put: Put, manifests: set[Manifest]) -> RunnableConfig:
         raise NotImplementedError
 
 
@@ -176,23 +176,23 @@ class _Uncommitting(SqliteSaver):
 
 
 class _Sqlite(_Blocking, SqliteSaver):
-    def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
+    def _put_and_admit(self, put: Put, manifests: set[Manifest]) -> RunnableConfig:
         with self.lock, self.conn:
             self.setup()
             self.conn.execute("BEGIN IMMEDIATE")
-            drive(self._admit(put, stamps, self.conn))
+            drive(self._admit(put, manifests, self.conn))
             return _Uncommitting(self.conn, serde=self.serde).put(*put)
 
 
 class _AsyncSqlite(_Async, AsyncSqliteSaver):
-    async def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
+    async def _put_and_admit(self, put: Put, manifests: set[Manifest]) -> RunnableConfig:
         await self.setup()
         unlocked = copy.copy(self)
         unlocked.lock = asyncio.Lock()
         async with self.lock:
             try:
                 await self.conn.execute("BEGIN IMMEDIATE")
-                await self._admit(put, stamps, self.conn)
+                await self._admit(put, manifests, self.conn)
                 return await AsyncSqliteSaver.aput(unlocked, *put)  # It commits, as its last step.
             except BaseException:
                 await self.conn.rollback()
@@ -200,18 +200,18 @@ class _AsyncSqlite(_Async, AsyncSqliteSaver):
 
 
 class _Postgres(_Blocking, PostgresSaver):
-    def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
+    def _put_and_admit(self, put: Put, manifests: set[Manifest]) -> RunnableConfig:
         with self.lock, ExitStack() as stack:
             conn = self.conn
             if isinstance(conn, ConnectionPool):
                 conn = stack.enter_context(conn.connection())
             stack.enter_context(conn.transaction())
-            drive(self._admit(put, stamps, conn))
+            drive(self._admit(put, manifests, conn))
             return PostgresSaver(conn, serde=self.serde).put(*put)
 
 
 class _AsyncPostgres(_Async, AsyncPostgresSaver):
-    async def _put_and_admit(self, put: Put, stamps: set[Stamp]) -> RunnableConfig:
+    async def _put_and_admit(self, put: Put, manifests: set[Manifest]) -> RunnableConfig:
         async with AsyncExitStack() as stack:
             conn = self.conn
             if isinstance(conn, AsyncConnectionPool):
@@ -219,7 +219,7 @@ class _AsyncPostgres(_Async, AsyncPostgresSaver):
             else:
                 await stack.enter_async_context(self.lock)
             await stack.enter_async_context(conn.transaction())
-            await self._admit(put, stamps, conn)
+            await self._admit(put, manifests, conn)
             return await AsyncPostgresSaver(conn, serde=self.serde).aput(*put)
 
 

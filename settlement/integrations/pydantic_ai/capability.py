@@ -17,9 +17,9 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.toolsets import FunctionToolset
 
 from settlement import InvalidArgument
+from settlement.integrations.manifests import Manifest, receipts_of
 from settlement.integrations.pydantic_ai.journal import Journal
-from settlement.integrations.pydantic_ai.store import LedgerStore, stamps_in
-from settlement.integrations.stamps import Stamp, receipts_of
+from settlement.integrations.pydantic_ai.store import LedgerStore, manifests_in
 from settlement.integrations.tools import AsyncBoundTools, Spec, TaskTools
 
 
@@ -88,10 +88,10 @@ class BackgroundTasks(AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         run = self._run
-        unstored = receipts_of(stamps_in(run.journal.unsaved(ctx.messages), run.id))
+        unstored = receipts_of(manifests_in(run.journal.unsaved(ctx.messages), run.id))
         if late := await run.tasks.late(unstored=unstored):
             source = CapabilitySource("settlement", authority="none")
-            metadata = Stamp.new(run.id, late.receipts).metadata()
+            metadata = Manifest.new(run.id, late.receipts).metadata()
             ctx.enqueue(LateResultsPart(content=late.text, source=source, metadata=metadata))
         return request_context
 
@@ -111,8 +111,8 @@ class BackgroundTasks(AbstractCapability[Any]):
             reply = await run.tasks.call(spec.name, arguments, key=key)
             if reply.is_error:
                 raise ToolFailed(reply.text)
-            stamp = Stamp.new(run.id, reply.receipts).metadata() if reply.receipts else None
-            return ToolReturn(reply.text, metadata=stamp)
+            manifest = Manifest.new(run.id, reply.receipts).metadata() if reply.receipts else None
+            return ToolReturn(reply.text, metadata=manifest)
 
         return Tool.from_schema(
             invoke, spec.name, spec.description, spec.parameters, takes_ctx=True

@@ -22,7 +22,7 @@ from pydantic_ai.conversation_store import (
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.usage import RunUsage
 
-from settlement.integrations.pydantic_ai.store import stamps_in
+from settlement.integrations.pydantic_ai.store import manifests_in
 
 _TAIL = 8
 
@@ -56,7 +56,9 @@ class Journal:
             if journal._last_response or len(tail) < _TAIL:
                 break
         start = journal._start(history)
-        unseen = set(stamps_in(tail[journal._start(tail) :], id)) - set(stamps_in(history, id))
+        unseen = set(manifests_in(tail[journal._start(tail) :], id)) - set(
+            manifests_in(history, id)
+        )
         if unseen or (journal._last_response and not start):
             raise ConversationConflict(
                 id,

@@ -18,7 +18,7 @@ from pydantic_ai.conversation_store import (
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
 
 from settlement import AsyncLedger
-from settlement.integrations.stamps import Stamp, admit_all
+from settlement.integrations.manifests import Manifest, admit_all
 from settlement.integrations.tables import Tables, Transaction
 
 TABLES = Tables(
@@ -62,10 +62,10 @@ _RECORD = TypeAdapter(ConversationRecord)
 _DETAILS = TypeAdapter(ConversationDetails)
 
 
-def stamps_in(messages: Iterable[ModelMessage], conversation_id: str) -> list[Stamp]:
+def manifests_in(messages: Iterable[ModelMessage], conversation_id: str) -> list[Manifest]:
     parts = [part for message in messages for part in message.parts]
-    found = [Stamp.read(getattr(part, "metadata", None), conversation_id) for part in parts]
-    return [stamp for stamp in found if stamp]
+    found = [Manifest.read(getattr(part, "metadata", None), conversation_id) for part in parts]
+    return [manifest for manifest in found if manifest]
 
 
 def _record(row: Sequence[str]) -> ConversationRecord:
@@ -179,7 +179,7 @@ class LedgerStore(ConversationStore):
     ) -> None:
         id, dump = record.conversation_id, ModelMessagesTypeAdapter.dump_json
         rows = [(entry.id, entry.parent_id, dump([entry.message]).decode()) for entry in entries]
-        stamps = stamps_in([entry.message for entry in entries], id)
+        manifests = manifests_in([entry.message for entry in entries], id)
         async with TABLES.transaction(self.ledger) as db:
             if not await self._replace(db, record, expected):
                 raise ConversationConflict(id)
@@ -189,7 +189,7 @@ class LedgerStore(ConversationStore):
             for tip in filter(None, tips):
                 if not await db.run(_KEEP_TIP, id, tip):
                     raise ConversationConflict(id)  # What it forks from was just deleted.
-            await admit_all(self.ledger.agent(id), stamps, db.conn)
+            await admit_all(self.ledger.agent(id), manifests, db.conn)
 
     async def _replace(
         self, db: Transaction, record: ConversationRecord, expected: str | None

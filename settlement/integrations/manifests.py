@@ -10,8 +10,8 @@ from settlement.integrations.tools.desk import admit
 FIELD = "settlement"
 
 
-class Stamp(NamedTuple):
-    """It names its own message, since frameworks give a rewritten message a new id."""
+class Manifest(NamedTuple):
+    """What a message holds. It has its own message id, since frameworks change theirs."""
 
     agent: str
     message_id: str
@@ -23,7 +23,7 @@ class Stamp(NamedTuple):
 
     @classmethod
     def read(cls, metadata: object, agent: str) -> Self | None:
-        """The stamp in a message's metadata, unless it was copied from another conversation."""
+        """The manifest in a message's metadata, unless it was copied from another conversation."""
         match metadata.get(FIELD) if isinstance(metadata, Mapping) else None:
             case {"agent": owner, "message_id": str(id), "receipts": [_, *_] as receipts}:
                 return cls(agent, id, tuple(receipts)) if owner == agent else None
@@ -33,11 +33,11 @@ class Stamp(NamedTuple):
         return {FIELD: self._asdict() | {"receipts": list(self.receipts)} | more}
 
 
-def receipts_of(stamps: Iterable[Stamp]) -> list[str]:
-    return [receipt for stamp in stamps for receipt in stamp.receipts]
+def receipts_of(manifests: Iterable[Manifest]) -> list[str]:
+    return [receipt for manifest in manifests for receipt in manifest.receipts]
 
 
-async def admit_all(agent: Agent | AsyncAgent, stamps: Iterable[Stamp], conn: object) -> None:
+async def admit_all(agent: Agent | AsyncAgent, manifests: Iterable[Manifest], conn: object) -> None:
     """A message that is stored again, as after compaction, is no error."""
-    for stamp in stamps:
-        await admit(agent, stamp.receipts, stamp.message_id, conn, exist_ok=True)
+    for manifest in manifests:
+        await admit(agent, manifest.receipts, manifest.message_id, conn, exist_ok=True)

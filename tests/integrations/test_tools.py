@@ -4,6 +4,7 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import timedelta
 from uuid import uuid4
 from xml.etree import ElementTree
 
@@ -85,7 +86,7 @@ def test_a_cut_result_can_be_paged_to_its_end_and_is_recorded_as_cut(connect_mod
     model.ledger.publish(id, whole)
     reply = model.call("task_wait")
     model.store(reply)
-    assert "truncated': True" in repr(model.ledger.audit.trail(id)[-1])
+    assert model.ledger.audit.trail(id)[-1].facts["truncated"]
     pages = []
     while True:
         pages.append(ElementTree.fromstring(f"<r>{reply.text}</r>")[0].text[1:-1])
@@ -146,7 +147,7 @@ class TestStarting:
             model.bound.call("task_start", arguments | {"input": "other"}, key="k")
 
     def test_overdue_work_arrives_as_a_late_result(self, connect_model, advance):
-        model = connect_model(deadline=60)
+        model = connect_model(deadline=timedelta(minutes=1))
         model.start()
         advance(61)
         assert 'outcome="timed_out"' in model.bound.late().text

@@ -9,18 +9,11 @@ from settlement.store.runtime import drive
 Given = str | Mapping[str, object] | None
 
 
-class _Bound:
+class BoundTools:
+    """The tools of one agent for one run of its loop. Calls may run in parallel."""
+
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-
-    @property
-    def empty_waits(self) -> int:
-        """How many waits in a row have brought no result."""
-        return self._desk.empty_waits
-
-
-class BoundTools(_Bound):
-    """The tools of one agent for one run of its loop. Calls may run in parallel."""
 
     def call(self, name: str, arguments: Given, *, key: str) -> Reply:
         """Carry out a tool call. A model's mistake is a reply with `is_error`, not an exception.
@@ -51,8 +44,11 @@ class BoundTools(_Bound):
         return drive(self._desk.digest())
 
 
-class AsyncBoundTools(_Bound):
+class AsyncBoundTools:
     """`BoundTools` for an `AsyncAgent`."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
 
     async def call(self, name: str, arguments: Given, *, key: str) -> Reply:
         return await self._desk.call(name, arguments, key)

@@ -73,7 +73,11 @@ class Desk:
     """Serves one agent for one run of its loop."""
 
     def __init__(
-        self, policy: Policy, agent: Agent | AsyncAgent, unstored: Iterable[str], empty_waits: int
+        self,
+        policy: Policy,
+        agent: Agent | AsyncAgent,
+        unstored: Iterable[str] = (),
+        empty_waits: int = 0,
     ) -> None:
         self.policy, self.agent, self.empty_waits = policy, agent, empty_waits
         # Admission does not shrink this: a parallel call may have read the result before it.

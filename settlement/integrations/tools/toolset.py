@@ -1,13 +1,14 @@
 """What a model may start, and within which limits."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, overload
 
 from settlement import Agent, AsyncAgent, InvalidArgument
 from settlement.integrations.tools import catalog
 from settlement.integrations.tools.binding import AsyncBoundTools, BoundTools
 from settlement.integrations.tools.desk import Desk
+from settlement.ledger.arguments import Duration, count, seconds
+from settlement.producers.command import CommandOptions
 
 
 class TaskTools:
@@ -18,10 +19,10 @@ class TaskTools:
         agents: Likewise for existing agents that may be called.
         shell: True lets the model run any shell command, with this process's rights and
             environment. A dict does too, and gives options for `start_command`.
-        max_wait: The most seconds that one call may block.
+        max_wait: The longest that one call may block.
         empty_waits: After this many waits in a row with no result, waits stop blocking.
         max_bytes: How much of the results, before escaping, one reply may hold.
-        deadline: Seconds after which a task is `timed_out`.
+        deadline: How long a task may take before it is `timed_out`.
         max_attempts: How many workers may take a subagent's task, if they die or shut down.
     """
 
@@ -31,23 +32,21 @@ class TaskTools:
         *,
         agents: Mapping[str, str] | None = None,
         shell: bool | Mapping[str, Any] = False,
-        max_wait: float = 120,
+        max_wait: Duration = 120,
         empty_waits: int = 2,
         max_bytes: int = 32_000,
-        deadline: float | None = None,
+        deadline: Duration | None = None,
         max_attempts: int = 1,
     ) -> None:
-        if not isinstance(shell, bool | Mapping):
-            raise InvalidArgument(f"shell must be True, False or a dict of options, not {shell!r}")
         self.policy = policy = catalog.Policy(
             _described(subagents, "subagents"),
             _described(agents, "agents"),
-            dict(shell) if isinstance(shell, Mapping) else {} if shell else None,
-            _positive(max_wait, "max_wait", int | float),
-            _positive(empty_waits, "empty_waits", int),
-            _positive(max_bytes, "max_bytes", int),
-            None if deadline is None else _positive(deadline, "deadline", int | float),
-            _positive(max_attempts, "max_attempts", int),
+            _shell(shell),
+            seconds(max_wait, "max_wait", positive=True),
+            count(empty_waits, "empty_waits"),
+            count(max_bytes, "max_bytes"),
+            None if deadline is None else seconds(deadline, "deadline", positive=True),
+            count(max_attempts, "max_attempts"),
         )
         names = [*policy.subagents, *policy.agents, *[catalog.SHELL] * (policy.shell is not None)]
         if not names:
@@ -85,26 +84,16 @@ class TaskTools:
         ]
 
     @overload
-    def bind(
-        self, agent: Agent, *, unstored: Iterable[str] = (), empty_waits: int = 0
-    ) -> BoundTools: ...
+    def bind(self, agent: Agent) -> BoundTools: ...
 
     @overload
-    def bind(
-        self, agent: AsyncAgent, *, unstored: Iterable[str] = (), empty_waits: int = 0
-    ) -> AsyncBoundTools: ...
+    def bind(self, agent: AsyncAgent) -> AsyncBoundTools: ...
 
-    def bind(
-        self, agent: Agent | AsyncAgent, *, unstored: Iterable[str] = (), empty_waits: int = 0
-    ) -> BoundTools | AsyncBoundTools:
-        """The tools of an agent or turn, for one run of its loop.
-
-        A loop that must bind again in mid-run passes on the receipts that it has yet to admit,
-        and its count of `empty_waits`.
-        """
+    def bind(self, agent: Agent | AsyncAgent) -> BoundTools | AsyncBoundTools:
+        """The tools of an agent or turn, for one run of its loop."""
         if not isinstance(agent, Agent | AsyncAgent):
             raise InvalidArgument(f"bind takes ledger.agent(name), not a {type(agent).__name__}")
-        desk = Desk(self.policy, agent, unstored, empty_waits)
+        desk = Desk(self.policy, agent)
         return BoundTools(desk) if isinstance(agent, Agent) else AsyncBoundTools(desk)
 
 
@@ -119,8 +108,11 @@ def _described(targets: Mapping[str, str] | None, what: str) -> dict[str, str]:
     raise InvalidArgument(f"{what} must be a dict from name to description, both text")
 
 
-def _positive(number: Any, what: str, kind: Any) -> Any:
-    if isinstance(number, bool) or not isinstance(number, kind) or not 0 < number < math.inf:
-        noun = "whole number" if kind is int else "number of seconds"
-        raise InvalidArgument(f"{what} must be a {noun} above 0, not {number!r}")
-    return number
+def _shell(shell: bool | Mapping[str, Any]) -> dict[str, Any] | None:
+    if isinstance(shell, bool):
+        return {} if shell else None
+    if not isinstance(shell, Mapping):
+        raise InvalidArgument(f"shell must be True, False or a dict of options, not {shell!r}")
+    if unknown := shell.keys() - CommandOptions.__optional_keys__:
+        raise InvalidArgument(f"shell: start_command has no option {unknown.pop()!r}")
+    return dict(shell)

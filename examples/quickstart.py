@@ -2,7 +2,7 @@
 
 from settlement import Ledger
 
-with Ledger("agents.db") as ledger:
+with Ledger("quickstart.db") as ledger:
     with ledger.transaction() as conn:
         conn.execute("CREATE TABLE IF NOT EXISTS messages (id TEXT, body TEXT)")
 

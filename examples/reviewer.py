@@ -13,6 +13,7 @@ from settlement import Ledger
 
 PATH = "reviewer.db"
 PATCHES = {"backend": "the retry patch", "frontend": "the layout patch"}
+STORE = "INSERT INTO messages VALUES (?, ?, ?)"
 
 
 def review_the_newest(*, then_die: bool) -> None:
@@ -27,7 +28,7 @@ def review_the_newest(*, then_die: bool) -> None:
                 for call in turn.calls():
                     if not call.accepted:
                         turn.admit(call, message_id=call.id, conn=conn)
-                        conn.execute("INSERT INTO requests VALUES (?)", (call.input,))
+                        conn.execute(STORE, (turn.name, call.id, call.input))
             turn.answer(newest, f"approved {newest.input}")
             print(f"woken for {wake.reason}, answered {newest.caller}", flush=True)
             if then_die:
@@ -37,7 +38,7 @@ def review_the_newest(*, then_die: bool) -> None:
 def main() -> None:
     with Ledger(PATH) as ledger:
         with ledger.transaction() as conn:
-            conn.execute("CREATE TABLE requests (text TEXT)")  # The reviewer's transcript.
+            conn.execute("CREATE TABLE messages (agent TEXT, id TEXT, text TEXT)")
         for name, patch in PATCHES.items():
             ledger.agent(name).call("m4:call_1", to="reviewer", input=patch)
 
@@ -54,7 +55,9 @@ def main() -> None:
                 (result,) = ledger.agent(name).inbox()
                 assert result.value == f"approved {patch}"
                 ledger.agent(name).admit(result, message_id="m5", conn=conn)
-            assert conn.execute("SELECT count(*) FROM requests").fetchone() == (2,)
+                conn.execute(STORE, (name, "m5", result.value))
+            stored = sorted(agent for (agent,) in conn.execute("SELECT agent FROM messages"))
+        assert stored == ["backend", "frontend", "reviewer", "reviewer"]
 
         for entry in ledger.audit.trail(agent="backend", key="m4:call_1"):
             print(entry.event, entry.facts.get("turn") or "")

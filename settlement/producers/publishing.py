@@ -1,4 +1,4 @@
-"""Publishes finished work, which is worth waiting out a database's restart for."""
+"""Publishes finished work, and waits out a restart of the database to do so."""
 
 import time
 

@@ -54,7 +54,8 @@ class Worker:
         functions: By target. A coroutine function gets an `AsyncAttempt`, and is cancelled
             with its invocation; a plain one runs in a thread and should watch `cancelled`.
         concurrency: How many functions may run at once.
-        grace: How long a shutdown lets them finish before it hands their work back.
+        grace: How long a shutdown lets them finish before it hands their work back. Under
+            `async with`, coroutines get it on SIGTERM only if your own handler leaves the block.
     """
 
     def __init__(

@@ -66,7 +66,7 @@ def test_a_failure_is_published_and_the_worker_goes_on(ledger, chat):
     with worker_on(ledger, functions, concurrency=1):
         results = results_by_key(chat)
     assert results.pop("good").value == 2
-    causes = [result.error.type.rpartition(".")[2] for result in results.values()]
+    causes = [result.error.type for result in results.values()]
     assert causes == ["TypeError", "TypeError", "UnstorableValue"]
 
 
@@ -232,6 +232,32 @@ def test_another_worker_takes_over_from_one_that_is_stopped(url, api, ledger, ch
     assert exit_code(child) is not None
     with worker_on(ledger, {"job": lambda input, attempt: attempt.number}):
         assert values(chat.wait().results) == [2]
+
+
+def serve_with_a_grace_for_sigterm(url, api):
+    async def finish_once_stopped(input, attempt):
+        await attempt.progress("started")
+        while not worker._stopping.is_set():
+            await asyncio.sleep(0.01)
+        return "finished"
+
+    async def main():
+        stopped = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
+        async with worker:
+            await stopped.wait()
+
+    with Ledger(url) as ledger:
+        worker = Worker(ledger, {"job": finish_once_stopped}, grace=60)
+        asyncio.run(main()) if api == "async" else worker.run()
+
+
+def test_a_coroutine_gets_its_grace_under_run_or_the_programs_own_handler(url, api, chat, spawn):
+    chat.open("k", target="job")
+    child = spawn(serve_with_a_grace_for_sigterm, url, api)
+    eventually(lambda: chat.tasks()[0].progress)
+    child.terminate()
+    assert (exit_code(child), values(chat.inbox())) == (0, ["finished"])
 
 
 @contextmanager

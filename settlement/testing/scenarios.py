@@ -10,9 +10,12 @@ from settlement.testing.stage import TARGET, Cue, Stage, ToolCall, count, expect
 class Scenario:
     """A conversation. With `killed`, it is also played once for each step, and killed there."""
 
-    name: str
     play: Callable[[Stage], None]
     killed: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.play.__name__
 
 
 def _start(input: str) -> ToolCall:
@@ -94,9 +97,9 @@ def reused_tool_call_id(stage: Stage) -> None:
 
 
 SCENARIOS = (
-    Scenario("result_after_the_wait_budget_is_spent", result_after_the_wait_budget_is_spent),
-    Scenario("one_result_by_every_route", one_result_by_every_route),
-    Scenario("text_that_imitates_a_result", text_that_imitates_a_result),
-    Scenario("reused_tool_call_id", reused_tool_call_id),
-    Scenario("killed_at_each_step", killed_at_each_step, killed=True),
+    Scenario(result_after_the_wait_budget_is_spent),
+    Scenario(one_result_by_every_route),
+    Scenario(text_that_imitates_a_result),
+    Scenario(reused_tool_call_id),
+    Scenario(killed_at_each_step, killed=True),
 )

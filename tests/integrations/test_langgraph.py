@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 from contextlib import closing
+from functools import reduce
 from typing import Annotated, TypedDict
 
 import pytest
@@ -29,8 +30,12 @@ from settlement import (
     WrongDatabase,
 )
 from settlement.integrations.langgraph import BackgroundTasks, settling
-from settlement.testing import SCENARIOS, ModelReply, check
-from settlement.testing.scenarios import killed_at_each_step, one_result_by_every_route
+from settlement.testing import SCENARIOS, ModelReply, Scenario, check
+from settlement.testing.scenarios import (
+    killed_at_each_step,
+    one_result_by_every_route,
+    text_that_imitates_a_result,
+)
 from tests.support.helpers import events, is_postgres, sql
 from tests.support.langgraph_loop import (
     AsyncLangGraphLoop,
@@ -46,13 +51,7 @@ UNKILLED = [scenario for scenario in SCENARIOS if not scenario.killed]
 
 
 class DeltaState(TypedDict):
-    messages: Annotated[list, DeltaChannel(lambda old, writes: _add_all(old, writes))]
-
-
-def _add_all(messages, writes):
-    for write in writes:
-        messages = add_messages(messages, write)
-    return messages
+    messages: Annotated[list, DeltaChannel(lambda old, writes: reduce(add_messages, writes, old))]
 
 
 @pytest.fixture
@@ -84,7 +83,8 @@ def test_it_passes_the_crash_suite(url, play):
 @pytest.mark.parametrize("kind", [LangGraphLoop, AsyncLangGraphLoop])
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 def test_every_durability_settles_once(url, kind, durability):
-    check(kind(durability), url, UNKILLED[1:3])
+    scenarios = map(Scenario, [one_result_by_every_route, text_that_imitates_a_result])
+    check(kind(durability), url, scenarios)
 
 
 @pytest.mark.parametrize("durability", ["async", "exit"])

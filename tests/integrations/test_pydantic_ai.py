@@ -64,9 +64,8 @@ def test_trimming_what_the_model_sees_trims_nothing_stored(url, play):
     loop = PydanticAILoop(ProcessHistory(lambda messages: messages[-3:]))
     play(loop, conversation)
     text = "".join(asyncio.run(loop.transcript(url, "in-process")))
-    assert [text.count(words) for words in ("first prompt", "findings-", "second prompt")] == [
-        1
-    ] * 3
+    for words in ("first prompt", "findings-", "second prompt"):
+        assert text.count(words) == 1
 
 
 def test_a_run_that_was_not_given_the_stored_messages_is_refused(with_store, tools):

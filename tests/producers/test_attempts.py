@@ -41,10 +41,7 @@ def test_an_unstorable_value_or_none_at_all_fails_the_work(ledger, chat):
     with ledger.attempt(forgotten.id):
         pass
     assert [result.outcome for result in chat.inbox()] == ["failed", "failed"]
-    assert [r.error.type.rpartition(".")[2] for r in chat.inbox()] == [
-        "UnstorableValue",
-        "NoResult",
-    ]
+    assert [result.error.type for result in chat.inbox()] == ["UnstorableValue", "NoResult"]
 
 
 def test_an_exception_after_the_publish_changes_nothing(ledger, chat):

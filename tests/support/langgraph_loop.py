@@ -69,10 +69,8 @@ class LangGraphLoop:
 
     def run(self, run):
         with checkpointer(run.url) as saver:
-            graph, config = (
-                build(run.tools, run.model, self.state).compile(saver),
-                thread(run.conversation),
-            )
+            graph = build(run.tools, run.model, self.state).compile(saver)
+            config = thread(run.conversation)
             if run.prompt or saver.get_tuple(config):
                 graph.invoke(input_of(run), config, durability=self.durability)
 
@@ -85,9 +83,7 @@ class LangGraphLoop:
 class AsyncLangGraphLoop(LangGraphLoop):
     async def run(self, run):
         async with async_checkpointer(run.url) as saver:
-            graph, config = (
-                build(run.tools, run.model, self.state).compile(saver),
-                thread(run.conversation),
-            )
+            graph = build(run.tools, run.model, self.state).compile(saver)
+            config = thread(run.conversation)
             if run.prompt or await saver.aget_tuple(config):
                 await graph.ainvoke(input_of(run), config, durability=self.durability)

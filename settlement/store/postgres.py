@@ -94,8 +94,9 @@ class Postgres(Jobs):
 
     @contextmanager
     def snapshot(self) -> Iterator[Session]:
-        line = drive(self.begin(read_only=True))
+        line = drive(self.begin())
         try:
+            drive(line.own.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"))
             yield line.own
         finally:
             drive(line.end(commit=False))

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 from settlement.domain.errors import StorageError
 from settlement.store.grouping import Group, Ticket
 from settlement.store.postgres_pool import POOL_SIZE, Line, Pool, Server
+from settlement.store.postgres_session import BEGIN
 from settlement.store.runtime import Runtime, T
 from settlement.store.session import PATIENCE, Changes, Disconnected, Job, Session
 
@@ -84,12 +85,12 @@ class Jobs:
         for place, ticket in enumerate(group):
             ticket.answer = place in saved
 
-    async def begin(self, *, read_only: bool = False) -> Line:
+    async def begin(self) -> Line:
         dead = 0
         while True:
             line = await self._pool.take(PATIENCE)
             try:
-                await line.begin(read_only=read_only)
+                await line.own.execute(BEGIN)
             except BaseException as error:
                 await line.end(commit=False)
                 dead += 1  # After a restart, every pooled connection fails once.

@@ -15,7 +15,7 @@ from psycopg.rows import tuple_row
 
 from settlement.domain.errors import StorageError, Unavailable
 from settlement.store import forks
-from settlement.store.postgres_session import BEGIN, NOTIFY, PostgresSession, translate
+from settlement.store.postgres_session import NOTIFY, PostgresSession
 from settlement.store.postgres_wire import IDLE, AsyncConnection, Connection, Wire
 from settlement.store.runtime import Blocking, Runtime
 from settlement.store.session import Driver, ledger_closed
@@ -25,10 +25,6 @@ POOL_SIZE = 16
 MAX_IDLE = 60.0
 """Seconds after which a connection that was not needed is closed, when another is used."""
 
-FRESH = 0.005
-"""Seconds after its last use in which a connection need not show that it is alive."""
-
-_SNAPSHOT = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _FAILED = TransactionStatus.INERROR.value
 
 
@@ -53,15 +49,6 @@ class Line:
     @property
     def is_open(self) -> bool:
         return self._wire.status != IDLE
-
-    async def begin(self, *, read_only: bool) -> None:
-        """Waiting for BEGIN's answer would only tell whether to take another connection."""
-        try:
-            await self._wire.fetch(BEGIN, (), post=time.monotonic() < self.used_at + FRESH)
-            if read_only:
-                await self._wire.fetch(_SNAPSHOT, ())
-        except psycopg.Error as error:
-            raise translate(error) from error
 
     async def end(self, *, commit: bool) -> None:
         """End the transaction, if there is one, and give the connection back."""

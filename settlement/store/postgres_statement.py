@@ -14,6 +14,7 @@ from pydantic_core import to_json
 
 from projections.rows import AgentRow, InvocationRow
 from settlement.store.log import EventRow
+from settlement.store.queries import BODY_COLUMNS, replacing
 from settlement.store.session import NewLease, Rows
 
 Parcel = tuple[Rows, bytes]
@@ -36,11 +37,6 @@ def _into(table: str, columns: Sequence[str]) -> str:
     return f"INSERT INTO settlement_{table} AS stored ({', '.join(columns)})"
 
 
-def _replacing(key: str, *columns: str) -> str:
-    settings = ", ".join(f"{c} = excluded.{c}" for c in columns if c != key)
-    return f"ON CONFLICT ({key}) DO UPDATE SET {settings}"
-
-
 _AGENTS, _INVOCATIONS = AgentRow._fields, InvocationRow._fields
 
 _SWAP = """go AS (
@@ -51,7 +47,7 @@ WHERE id = :id AND stamp = :expected"""
 _GUARDS = {
     "locked": "go AS (SELECT)",
     "new": f"""go AS ({_into("agents", _AGENTS)} VALUES (:id, :stamp, :due_at, :name, :snapshot)
-{_replacing("id", *_AGENTS)} WHERE stored.stamp = 0 RETURNING 1)""",
+{replacing("id", *_AGENTS)} WHERE stored.stamp = 0 RETURNING 1)""",
     "known": f"{_SWAP} RETURNING 1)",
     "one absent": f"""{_SWAP}
 AND NOT EXISTS (SELECT FROM settlement_invocations WHERE id = :absent) RETURNING 1)""",
@@ -74,12 +70,12 @@ class _Write(NamedTuple):
 
 
 _WRITES = {
-    "agents": _Write(_AGENTS, f"{_into('agents', _AGENTS)} {{rows}} {_replacing('id', *_AGENTS)}"),
+    "agents": _Write(_AGENTS, f"{_into('agents', _AGENTS)} {{rows}} {replacing('id', *_AGENTS)}"),
     "opened": _Write(_INVOCATIONS, f"{_into('invocations', _INVOCATIONS)} {{rows}}"),
     # Unlike an update joined to its rows, this can only ever be planned on the primary key.
     "changed": _Write(
         _INVOCATIONS,
-        f"{_into('invocations', _INVOCATIONS)} {{rows}} {_replacing('id', *_INVOCATIONS)}",
+        f"{_into('invocations', _INVOCATIONS)} {{rows}} {replacing('id', *_INVOCATIONS)}",
     ),
     "events": _Write(EventRow._fields, f"{_into('events', EventRow._fields)} {{rows}}", few=3),
     "leases": _Write(
@@ -89,10 +85,10 @@ _WRITES = {
     # The bodies travel end to end as one binary parameter, and are cut apart on arrival.
     "bodies": _Write(
         ["invocation", "slot", "start", "size"],
-        f"""{_into("bodies", ["invocation", "slot", "data"])}
+        f"""{_into("bodies", BODY_COLUMNS)}
 WITH r (invocation, slot, start, size) AS ({{rows}})
 SELECT r.invocation, r.slot, substr(CAST(:data AS bytea), r.start, r.size) FROM r
-{_replacing("invocation, slot", "data")}""",
+{replacing("invocation, slot", "data")}""",
     ),
 }
 

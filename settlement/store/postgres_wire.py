@@ -18,11 +18,10 @@ from psycopg.pq.abc import PGresult
 
 from settlement.store.postgres_cursors import cursors_on
 from settlement.store.postgres_session import BEGIN
-from settlement.store.runtime import T
 from settlement.store.session import Rows
 
 _ROWS, _FAILED = ExecStatus.TUPLES_OK.value, ExecStatus.FATAL_ERROR.value
-IDLE, _IN_TRANSACTION = TransactionStatus.IDLE.value, TransactionStatus.INTRANS.value
+IDLE = TransactionStatus.IDLE.value
 _BINARY = 1
 
 
@@ -32,8 +31,8 @@ class _Lendable:
     wire: "Wire"
 
     def wait(self, *args: Any, **options: Any) -> Any:
-        steps, *rest = args
-        return super().wait(self.wire.give_way(steps), *rest, **options)  # type: ignore[misc]
+        self.wire.is_shared = True
+        return super().wait(*args, **options)  # type: ignore[misc]
 
     def __del__(self, *args: Any, **options: Any) -> None:
         """As in any pool, it may end with the program."""
@@ -70,17 +69,15 @@ class Wire:
         self._may_prepare = connection.prepare_threshold is not None
         self._prepared: dict[str, _Prepared] = {}
         self._numbers = itertools.count()
-        self._unanswered: str | None = None
+        self._posted = False
 
     @property
     def status(self) -> int:
-        """The transaction's status, as it will be once what was posted has run."""
-        if self._unanswered:
-            return _IN_TRANSACTION if self._unanswered == BEGIN else IDLE
-        return self._pgconn.transaction_status
+        """The transaction's status."""
+        return IDLE if self._posted else self._pgconn.transaction_status
 
     async def fetch(self, sql: str, values: Sequence[Any], *, post: bool = False) -> Rows:
-        """With `post`, the answer is left for whoever next uses the connection."""
+        """With `post`, outside a transaction, the answer is not waited for, nor ever read."""
         if self.is_shared and values:
             return await self._cursors.fetch(sql, values)
         connection = self.connection
@@ -90,15 +87,10 @@ class Wire:
         async with connection.lock:
             return await self._wait(connection, self._exchange(sql, values, post))  # type: ignore[no-any-return]
 
-    def give_way(self, steps: PQGen[T]) -> PQGen[T]:
-        self.is_shared = True
-        if self._unanswered:
-            yield from self._catch_up()
-        return (yield from steps)
-
     def _exchange(self, sql: str, values: Sequence[Any], post: bool) -> PQGen[Rows]:
-        if self._unanswered:
-            yield from self._catch_up()
+        if self._posted:
+            yield from execute(self._pgconn)
+            self._posted = False
         # Bytes go as they are and all else as text; the server infers the types.
         sent = [v if v is None or type(v) is bytes else str(v).encode() for v in values]
         if self._may_prepare and (values or sql == BEGIN):
@@ -107,7 +99,7 @@ class Wire:
         else:
             self._pgconn.send_query_params(sql.encode(), sent, None, _formats(values), _BINARY)
         if post:
-            self._unanswered = sql
+            self._posted = True
             return ()
         result = (yield from execute(self._pgconn))[0]
         if result.status == _ROWS:
@@ -119,18 +111,6 @@ class Wire:
             self._mend(result)
             return (yield from self._exchange(sql, values, post))
         return ()
-
-    def _catch_up(self) -> PQGen[None]:
-        """Only a `BEGIN` that failed matters: what follows it must not commit by itself."""
-        posted, self._unanswered = self._unanswered, None
-        try:
-            result = (yield from execute(self._pgconn))[0]
-            if posted == BEGIN and result.status == _FAILED:
-                self._mend(result)
-                yield from self._exchange(BEGIN, (), False)
-        except BaseException:
-            self._pgconn.finish()
-            raise
 
     def _prepare(self, sql: str, values: Sequence[Any]) -> PQGen[_Prepared]:
         name = b"ledger_%d" % next(self._numbers)

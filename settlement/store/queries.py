@@ -132,6 +132,15 @@ INVOCATION_COLUMNS = ", ".join(InvocationRow._fields)
 
 EVENT_COLUMNS = ", ".join(EventRow._fields)
 
+BODY_COLUMNS = "invocation", "slot", "data"
+
+
+def replacing(key: str, *columns: str) -> str:
+    """Makes an insert update the row that it finds."""
+    settings = ", ".join(f"{c} = excluded.{c}" for c in columns if c != key)
+    return f"ON CONFLICT ({key}) DO UPDATE SET {settings}"
+
+
 _STREAM = f"""
 SELECT {EVENT_COLUMNS} FROM settlement_events
 WHERE stream = :stream AND version > :after AND version <= :until ORDER BY version"""

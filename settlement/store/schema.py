@@ -14,6 +14,7 @@ _TYPES = {
         "id": "TEXT",
         "time": "REAL",
         "bytes": "BLOB",
+        # For small tables. Wide rows under random keys would split many pages; they are appended.
         "keyed": " WITHOUT ROWID",
         "random": "lower(hex(randomblob(16)))",
     },
@@ -38,7 +39,7 @@ _VIEWS = (
     """CREATE INDEX settlement_agents_due
     ON settlement_agents (due_at) WHERE due_at IS NOT NULL""",
     """CREATE TABLE settlement_invocations (
-    id {id} PRIMARY KEY,
+    id {id} NOT NULL PRIMARY KEY,
     agent {id} NOT NULL,
     state {id} NOT NULL,
     position BIGINT NOT NULL,
@@ -47,7 +48,7 @@ _VIEWS = (
     queue {id},
     parent {id},
     snapshot TEXT NOT NULL
-){keyed}""",
+)""",
     """CREATE INDEX settlement_invocations_unsettled
     ON settlement_invocations (agent, state, position) WHERE state <> 'settled'""",
     """CREATE INDEX settlement_invocations_expiry
@@ -74,7 +75,7 @@ _FORMAT_1 = (
     turn {id},
     work_item {id},
     PRIMARY KEY (stream, version)
-){keyed}""",
+)""",
     *(
         f"""CREATE INDEX settlement_events_{column}
     ON settlement_events ({column}) WHERE {column} IS NOT NULL"""

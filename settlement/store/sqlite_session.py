@@ -18,6 +18,7 @@ from settlement.domain.errors import (
 )
 from settlement.store import queries
 from settlement.store.log import EventRow
+from settlement.store.queries import BODY_COLUMNS, replacing
 from settlement.store.session import BULKY, Changes, Driver, NewLease, Rows, Session, json_list
 
 _FRAGMENTS = {
@@ -35,17 +36,18 @@ def _render(query: str) -> tuple[str, tuple[str, ...]]:
     return _PARAMETER.sub("?", sql), tuple(_PARAMETER.findall(sql))
 
 
-def _insert(verb: str, table: str, *columns: str) -> str:
+def _insert(verb: str, table: str, *columns: str, then: str = "") -> str:
     marks = ", ".join("?" * len(columns))
-    return f"{verb} INTO settlement_{table} ({', '.join(columns)}) VALUES ({marks})"
+    return f"{verb} INTO settlement_{table} ({', '.join(columns)}) VALUES ({marks}) {then}"
 
 
 _AGENT = _insert("REPLACE", "agents", *AgentRow._fields)
-_INVOCATION = _insert("REPLACE", "invocations", *InvocationRow._fields)
+_INVOCATION = _insert(
+    "INSERT", "invocations", *InvocationRow._fields, then=replacing("id", *InvocationRow._fields)
+)
 _EVENT = _insert("INSERT", "events", *EventRow._fields)
-_BODY = (
-    _insert("INSERT OR IGNORE", "bodies", "invocation", "slot", "data")
-    + " ON CONFLICT (invocation, slot) DO UPDATE SET data = excluded.data"
+_BODY = _insert(
+    "INSERT OR IGNORE", "bodies", *BODY_COLUMNS, then=replacing("invocation, slot", "data")
 )
 # A cached statement keeps a copy of its last parameters. These replace it, and are ignored.
 _NO_BODY = None, None, None

@@ -1,15 +1,17 @@
 """Counts each invocation towards the agents that it concerns."""
 
-from settlement.domain.states import AgentState, InvocationState, Tally
-from settlement.domain.vocabulary import State
+from operator import add, sub
+
+from settlement.domain.invocation import ADMITTED, PENDING, QUEUED, SETTLED
+from settlement.domain.states import AgentState, InvocationState, Tally, updated_agent
 
 _NOTHING = Tally()
 
 
 def is_new_call(task: InvocationState) -> bool:
     """True for a call that its target has yet to take up."""
-    untouched = task.request_state is State.QUEUED and not task.served_by
-    return untouched and task.state is State.PENDING
+    untouched = task.request_state is QUEUED and not task.served_by
+    return untouched and task.state is PENDING
 
 
 def _weight(agent: AgentState, task: InvocationState) -> tuple[int, ...]:
@@ -17,13 +19,13 @@ def _weight(agent: AgentState, task: InvocationState) -> tuple[int, ...]:
     if not task.version:
         return _NOTHING
     own, called = task.agent == agent.name, task.callee == agent.name
-    running = own and task.running
+    running, state = own and task.running, task.state if own else None
     return (
         own,
         running,
-        own and task.state is State.QUEUED,
-        (own and task.state is State.ADMITTED) + (called and task.request_state is State.ADMITTED),
-        own and task.state is State.SETTLED,
+        state is QUEUED,
+        (state is ADMITTED) + (called and task.request_state is ADMITTED),
+        state is SETTLED,
         running and agent.park is not None and task.park == agent.park.number,
         called and is_new_call(task),
     )
@@ -31,5 +33,5 @@ def _weight(agent: AgentState, task: InvocationState) -> tuple[int, ...]:
 
 def recount(agent: AgentState, before: InvocationState, after: InvocationState) -> AgentState:
     """The agent once one invocation has gone from `before` to `after`."""
-    counts = zip(agent.tally, _weight(agent, before), _weight(agent, after), strict=True)
-    return agent._replace(tally=Tally._make([count - old + new for count, old, new in counts]))
+    moves = map(sub, _weight(agent, after), _weight(agent, before))
+    return updated_agent(agent, {"tally": Tally._make(map(add, agent.tally, moves))})

@@ -8,7 +8,7 @@ from typing import Any, assert_never
 
 from settlement.domain import commands as c, events as e
 from settlement.domain.errors import AgentBusy, AgentClosed, CorruptLedger, Fenced, NotDue
-from settlement.domain.states import AgentState, ParkState, TurnState
+from settlement.domain.states import AgentState, ParkState, TurnState, updated_agent
 from settlement.domain.vocabulary import Binding, Mode, Reason
 
 # The pause after so many bad turns in a row, in leases: 1, 4 and 16 s by default.
@@ -241,7 +241,7 @@ def evolve(agent: AgentState, event: e.Event) -> AgentState:
         )
     if "park" in changes and not isinstance(event, e.CallTaken):  # The old wait is over.
         changes["tally"] = agent.tally._replace(awaited=0)
-    return agent._replace(version=agent.version + 1, **changes)
+    return updated_agent(agent, changes | {"version": agent.version + 1})
 
 
 def _changes(agent: AgentState, event: e.Event) -> dict[str, Any] | None:

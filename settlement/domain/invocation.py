@@ -23,13 +23,12 @@ from settlement.domain.errors import (
     NotSettled,
 )
 from settlement.domain.identity import settlement_id
-from settlement.domain.states import AgentState, InvocationState
+from settlement.domain.states import AgentState, InvocationState, updated_invocation
 from settlement.domain.vocabulary import Disposition, Outcome, Settlement, State
 
 PENDING, PRODUCED, QUEUED, ADMITTED, SETTLED = State
 _RUNNING = (PENDING, PRODUCED)
 _ALWAYS = tuple(State)
-_POSITIONS = {name: position for position, name in enumerate(InvocationState._fields)}
 
 # For each event: the states that allow it, and the state that it leads to (None: no move).
 TRANSITIONS: dict[type[e.Event], tuple[tuple[State, ...], State | None]] = {
@@ -321,17 +320,14 @@ def evolve(state: InvocationState, event: e.Event) -> InvocationState:
             f"which is {state.state if state.version else 'not opened'}"
         )
     changes["version"], changes["state"] = state.version + 1, target or state.state
-    fields = list(state)  # Much quicker than `_replace`, which looks up every field.
-    for name, value in changes.items():
-        fields[_POSITIONS[name]] = value
-    return InvocationState._make(fields)
+    return updated_invocation(state, changes)
 
 
 def _changes(state: InvocationState, event: e.Event) -> dict[str, Any] | None:
     """The fields that `event` sets, or None if its guard fails."""
     match event:
         case e.Opened():
-            facts = dict(vars(event))
+            facts = vars(event).copy()
             facts["opened_at"] = facts["alive_at"] = facts.pop("at")
             facts["opened_position"] = facts.pop("position")
             facts["first_run"] = facts.pop("task_id")

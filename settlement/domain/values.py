@@ -78,7 +78,7 @@ def from_utf8(data: bytes | memoryview) -> str:
 
 def encode(value: object) -> Encoded:
     """Encode `value`, or raise `UnstorableValue` if it would not come back equal."""
-    if isinstance(value, str | bytes | bytearray):
+    if isinstance(value, (str, bytes, bytearray)):
         _check_size(len(value))
         payload = TEXT + utf8(value) if isinstance(value, str) else BYTES + value
         canonical = payload

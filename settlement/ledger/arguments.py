@@ -23,7 +23,7 @@ E = TypeVar("E", bound=StrEnum)
 
 def seconds(duration: Duration, what: str, *, positive: bool = False) -> float:
     value = duration.total_seconds() if isinstance(duration, timedelta) else duration
-    if isinstance(value, bool) or not isinstance(value, int | float):
+    if isinstance(value, bool) or not isinstance(value, (int, float)):
         raise InvalidArgument(f"{what} must be seconds or a timedelta, not {duration!r:.60}")
     if not value >= 0 or (positive and value == 0):
         raise InvalidArgument(f"{what} must be {'over 0' if positive else '0 or more'}: {value}")
@@ -52,8 +52,8 @@ def budget(limit: int, max_bytes: int | None) -> Budget:
 
 def choice(enum: type[E], value: object, what: str) -> E:
     try:
-        return enum(value.strip().lower() if isinstance(value, str) else str(value))
-    except ValueError:
+        return enum[str(value).strip().upper()]
+    except KeyError:
         options = ", ".join(enum)
         raise InvalidArgument(f"{what} must be one of {options}; not {value!r:.60}") from None
 
@@ -66,17 +66,17 @@ def id_of(reference: Reference) -> str:
     """The id of the invocation that `reference` points to."""
     if isinstance(reference, Result):
         return reference.invocation_id
-    return reference.id if isinstance(reference, Invocation | Call) else invocation_of(reference)
+    return reference.id if isinstance(reference, (Invocation, Call)) else invocation_of(reference)
 
 
 def batch(references: Reference | Iterable[Reference]) -> list[Reference]:
     """One reference counts as a batch of one, so that an id is never read letter by letter."""
-    if isinstance(references, str | Invocation | Result | Call):
+    if isinstance(references, (str, Invocation, Result, Call)):
         return [references]
-    if not isinstance(references, Iterable):
+    if not hasattr(references, "__iter__"):
         raise InvalidArgument(f"expected ids or results, not a {type(references).__name__}")
     return list(references)
 
 
 def ids_of(references: Reference | Iterable[Reference]) -> list[str]:
-    return list(dict.fromkeys([id_of(reference) for reference in batch(references)]))
+    return list(dict.fromkeys(map(id_of, batch(references))))

@@ -31,7 +31,7 @@ def why(shared: Shared, ref: arguments.Reference | None, agent: str | None) -> E
         id = arguments.id_of(ref)
         if not (found := drive(fetch_tasks(session, [id]))):
             raise unknown(id)
-        task = rows.invocation_from(found[0][2])
+        task = rows.invocation_from(found[0][3])
         return explanation.explain(task, _scene(session, now, _agent(session, task.agent), [task]))
 
 
@@ -55,7 +55,7 @@ def doctor(
             agent = rows.agent_from(snapshot)
             busy = agent.tally.opened > agent.tally.settled
             unsettled = fetch(session, queries.UNSETTLED, agent=id) if busy else ()
-            tasks = [rows.invocation_from(row[2]) for row in unsettled]
+            tasks = [rows.invocation_from(row[3]) for row in unsettled]
             found += health.concerns(agent, tasks, _scene(session, now, agent, tasks), age)
     return sorted(found, key=lambda concern: (concern.agent, concern.kind))
 

@@ -1,7 +1,7 @@
 """The states that this process saw last, to spare a read before a write.
 
-They are only ever a guess. No read is answered from here, and a write that was decided on
-them goes through only if the agent's random stamp is still the one that they came with.
+They are only ever a guess. They count, in a read or in a write, only if the database says that
+the agent's random stamp is still the one that they came with.
 """
 
 import os

@@ -40,27 +40,30 @@ class Sight:
             raise unknown(missing.args[0]) from None
 
     def _parse(self, found: Rows) -> list[InvocationState]:
-        tasks = []
-        for _, _, snapshot, value in found:
-            task = rows.invocation_from(snapshot)
+        """A state that is remembered under the stamp that was just read needs no parsing."""
+        if not found:
+            return []
+        stamp, owner, first, _, _ = found[0]
+        memory, self.stamp = self.core.shared.memory, stamp or self.stamp
+        seen = memory.recall(first)
+        known = seen.tasks if seen and seen.stamp == stamp else {}
+        tasks, news = [], []
+        for its_stamp, _, id, snapshot, value in found:
+            if not (task := known.get(id)):
+                task = rows.invocation_from(snapshot)
+                if stamp and its_stamp == stamp:
+                    news.append(task)
             tasks.append(task)
             if value is not None:
-                self._values[task.id] = value
-        if found and (stamp := found[0][0]):
-            self.stamp = stamp
-            self._remember(found[0][1], [t for t in tasks if t.agent == tasks[0].agent])
+                self._values[id] = value
+        if news:  # They are likely to be admitted next.
+            agent = seen.agent if seen and known else rows.agent_from(owner)
+            memory.remember(stamp, agent, news, after=stamp)
         return tasks
-
-    def _remember(self, snapshot: str, tasks: list[InvocationState]) -> None:
-        """What was just read is likely to be admitted next."""
-        memory = self.core.shared.memory
-        seen = memory.recall(tasks[0].id)
-        agent = seen.agent if seen and seen.stamp == self.stamp else rows.agent_from(snapshot)
-        memory.remember(self.stamp, agent, tasks, after=self.stamp)
 
     async def bodies(self, slot: str, ids: Sequence[str]) -> dict[str, Any]:
         """The values in one slot of each of these invocations."""
-        stored = {id: self._values[id] for id in ids if id in self._values and slot == vault.VALUE}
+        stored = self._values if slot == vault.VALUE else {}
         if missing := [id for id in ids if id not in stored]:
             found = await self.session.fetch(queries.BODIES, ids=json_list(missing), slot=slot)
             for id, data in found:
@@ -69,7 +72,7 @@ class Sight:
                     _check_kept(task)  # It may have been erased since it was read.
                     raise CorruptLedger(f"the {slot} of {id} is missing; run audit.verify()")
                 stored[id] = data
-        return {id: self.core.vault.open(data) for id, data in stored.items()}
+        return {id: self.core.vault.open(stored[id]) for id in ids}
 
     async def invocations(self, tasks: Sequence[InvocationState]) -> list[Invocation]:
         whole = [task for task in tasks if not task.erased]

@@ -24,10 +24,9 @@ _FACTS = ("agent", "key", "target", "result_id", "outcome", "route", "dispositio
 def log_events(events: Iterable[EventRow]) -> None:
     """Repeats, retries and endings that the ledger made at INFO; all else at DEBUG."""
     if log.isEnabledFor(logging.INFO):
-        for event in events:
-            notable = event.topic in _NOTABLE or '"reason":' in event.state
-            level = logging.INFO if notable else logging.DEBUG
-            log.log(level, "%s #%d %s", event.stream, event.version, event.topic)
+        for stream, version, topic, state, *_ in events:
+            notable = topic in _NOTABLE or '"reason":' in state
+            log.log(logging.INFO if notable else logging.DEBUG, "%s #%d %s", stream, version, topic)
 
 
 def tracing() -> Tracing | None:
@@ -61,11 +60,11 @@ class Tracing:
         return carrier.get("traceparent")
 
     def report(self, events: Iterable[EventRow], tasks: Mapping[str, InvocationState]) -> None:
-        for event in events:
-            if event.topic == "Opened":
-                self._end(self._opens[event.stream], tasks[event.stream])
-            elif name := _SPAN_NAMES.get(event.topic):
-                self._end(self._linked(name, tasks[event.stream]), tasks[event.stream])
+        for stream, _, topic, *_ in events:
+            if topic == "Opened":
+                self._end(self._opens[stream], tasks[stream])
+            elif name := _SPAN_NAMES.get(topic):
+                self._end(self._linked(name, tasks[stream]), tasks[stream])
 
     def _linked(self, name: str, task: InvocationState) -> Span:
         """A child of the current span or, where there is none, of the opening one."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from io import TextIOBase
 from itertools import groupby
-from operator import attrgetter
+from operator import itemgetter
 from typing import IO, TYPE_CHECKING
 
 from projections.rows import event_labels
@@ -150,8 +150,8 @@ class _Import:
 
     def _check_present(self, batch: Changes) -> None:
         """The ledger may have moved on since the first import, so its bodies are left alone."""
-        for stream, group in groupby(batch.events, key=attrgetter("stream")):
-            given = {row.version: (row.topic, row.state) for row in group}
+        for stream, group in groupby(batch.events, key=itemgetter(0)):
+            given = {version: (topic, state) for _, version, topic, state, *_ in group}
             span = {"after": min(given) - 1, "until": max(given), "limit": queries.EVERYTHING}
             found = fetch(self._session, queries.STREAM, stream=stream, **span)
             if given.items() - {(row[1], (row[2], row[3])) for row in found}:
@@ -195,7 +195,6 @@ def _event_row(number: int, line: EventLine) -> log.EventRow:
         raise refusal(f"line {number} is no {topic!r} event that this release knows") from None
     if not all(_EARLIEST <= x <= _LATEST for x in facts.values() if type(x) is float):
         raise refusal(f"line {number} has a time that is out of range")
-    row = log.row(line["stream"], line["version"], topic, state, event_labels(facts))
-    if row.checksum != line["checksum"]:
+    if log.checksum(line["stream"], line["version"], topic, state) != line["checksum"]:
         raise refusal(f"line {number} fails its checksum, so it was altered")
-    return row
+    return log.row(line["stream"], line["version"], topic, state, event_labels(facts))

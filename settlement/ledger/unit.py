@@ -114,7 +114,7 @@ class Unit:
 
     async def _absorb(self, found: Rows) -> list[InvocationState]:
         tasks = []
-        for stamp, owner, snapshot, _ in found:
+        for stamp, owner, _, snapshot, _ in found:
             task = rows.invocation_from(snapshot)
             if not stamp:
                 raise CorruptLedger(f"agent {task.agent!r} has no view; run admin.rebuild()")

@@ -72,8 +72,8 @@ class Write(Generic[T]):
 
 async def _was_saved(session: Session, unit: Unit) -> bool:
     await session.lock([agent_id(name) for name in unit.agents])  # Outwait a commit in flight.
-    event = unit.changes.events[0]
+    stream, version, _, state, *_ = unit.changes.events[0]
     stored = await session.fetch(
-        queries.STREAM, stream=event.stream, after=event.version - 1, until=event.version, limit=1
+        queries.STREAM, stream=stream, after=version - 1, until=version, limit=1
     )
-    return bool(stored) and stored[0][3] == event.state
+    return bool(stored) and stored[0][3] == state

@@ -1,21 +1,14 @@
 """Events as rows of the log. The write path and the recorder both go through here."""
 
-from typing import NamedTuple
 from zlib import crc32
 
 from projections.rows import Labels, event_labels
 from settlement.domain.events import Event
 
+COLUMNS = "stream", "version", "topic", "state", "checksum", "name", "turn", "work_item"
 
-class EventRow(NamedTuple):
-    stream: str
-    version: int
-    topic: str
-    state: str
-    checksum: int
-    name: str | None
-    turn: str | None
-    work_item: str | None
+EventRow = tuple[str, int, str, str, int, *Labels]
+"""Plain, since there are many: a named tuple is slower to make, and burdens the collector."""
 
 
 def checksum(stream: str, version: int, topic: str, state: bytes) -> int:
@@ -24,8 +17,8 @@ def checksum(stream: str, version: int, topic: str, state: bytes) -> int:
 
 
 def row(stream: str, version: int, topic: str, state: bytes, labels: Labels) -> EventRow:
-    check = checksum(stream, version, topic, state)
-    return EventRow(stream, version, topic, state.decode(), check, *labels)
+    check, (name, turn, work_item) = checksum(stream, version, topic, state), labels
+    return stream, version, topic, state.decode(), check, name, turn, work_item
 
 
 def dump(event: Event) -> bytes:
@@ -37,4 +30,4 @@ def dump(event: Event) -> bytes:
 
 
 def event_row(stream: str, version: int, event: Event) -> EventRow:
-    return row(stream, version, event.TOPIC, dump(event), event_labels(vars(event)))
+    return row(stream, version, event.TOPIC, dump(event), event_labels(event.__dict__))

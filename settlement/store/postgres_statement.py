@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from projections.rows import AgentRow, InvocationRow
-from settlement.store.log import EventRow
+from settlement.store import log
 from settlement.store.queries import BODY_COLUMNS, replacing
 from settlement.store.session import NewLease, Rows
 
@@ -77,7 +77,7 @@ _WRITES = {
         _INVOCATIONS,
         f"{_into('invocations', _INVOCATIONS)} {{rows}} {replacing('id', *_INVOCATIONS)}",
     ),
-    "events": _Write(EventRow._fields, f"{_into('events', EventRow._fields)} {{rows}}", few=3),
+    "events": _Write(log.COLUMNS, f"{_into('events', log.COLUMNS)} {{rows}}", few=3),
     "leases": _Write(
         NewLease._fields, f"{_into('leases', NewLease._fields)} {{rows}} ON CONFLICT DO NOTHING"
     ),

@@ -4,12 +4,12 @@ Each dialect fills in `{wanted}` (the invocations `i` whose ids are in the JSON 
 `{streams}` (their events `e`), `{ids}` (that list as a table `w` with a column `value`) and
 `{skip_locked}`.
 
-Queries for states return the agent's stamp and snapshot, an invocation's snapshot, and
-perhaps its value, all from one statement and so from one instant.
+Queries for states return the agent's stamp and snapshot, an invocation's id and snapshot,
+and perhaps its value, all from one statement and so from one instant.
 """
 
 from projections.rows import AgentRow, InvocationRow
-from settlement.store.log import EventRow
+from settlement.store import log
 
 SMALL_BODY = 16 * 1024
 """Values up to this size come with their invocation, which saves a round trip."""
@@ -24,13 +24,13 @@ def _with_owner(invocations: str, value: str = "NULL") -> str:
     return f"""
 SELECT (SELECT stamp FROM settlement_agents WHERE id = i.agent),
        (SELECT snapshot FROM settlement_agents WHERE id = i.agent),
-       i.snapshot, {value}
+       i.id, i.snapshot, {value}
 FROM {invocations}"""
 
 
 def _of_agent(invocations: str, value: str = "NULL") -> str:
     return f"""
-SELECT a.stamp, a.snapshot, i.snapshot, {value}
+SELECT a.stamp, a.snapshot, i.id, i.snapshot, {value}
 FROM ({invocations}) i CROSS JOIN settlement_agents a WHERE a.id = :agent"""
 
 
@@ -62,7 +62,7 @@ RESERVED = _of_agent(f"{_IN_STATES} = 'admitted'")
 
 # An agent's invocations share the first digits of its id, so they need no index of their own.
 EVER_OPENED = _of_agent(
-    "SELECT snapshot FROM settlement_invocations "
+    "SELECT id, snapshot FROM settlement_invocations "
     "WHERE id > :family AND id < :family || 'g' AND agent = :agent"
 )
 
@@ -130,7 +130,7 @@ AGENT_COLUMNS = ", ".join(AgentRow._fields)
 
 INVOCATION_COLUMNS = ", ".join(InvocationRow._fields)
 
-EVENT_COLUMNS = ", ".join(EventRow._fields)
+EVENT_COLUMNS = ", ".join(log.COLUMNS)
 
 BODY_COLUMNS = "invocation", "slot", "data"
 

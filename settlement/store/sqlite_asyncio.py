@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 import aiosqlite
 
@@ -142,8 +143,11 @@ class _AsyncTransaction:
 
     async def end(self, *, commit: bool) -> None:
         # On aiosqlite's thread, so that it comes after any statement of a cancelled task.
-        ending = self.connection._execute(self._inner.finish, commit=commit)  # type: ignore[no-untyped-call]
+        in_turn: Any = self.connection._execute
         try:
-            await Asyncio().finish(ending)
+            await in_turn(self._inner.finish, commit=commit)
+        except asyncio.CancelledError:
+            await Asyncio().finish(in_turn(lambda: None))  # The thread goes on with it.
+            raise
         finally:
             self._gate.give()

@@ -16,8 +16,7 @@ from settlement.domain.errors import (
     StorageError,
     Unavailable,
 )
-from settlement.store import queries
-from settlement.store.log import EventRow
+from settlement.store import log, queries
 from settlement.store.queries import BODY_COLUMNS, replacing
 from settlement.store.session import BULKY, Changes, Driver, NewLease, Rows, Session, json_list
 
@@ -45,7 +44,7 @@ _AGENT = _insert("REPLACE", "agents", *AgentRow._fields)
 _INVOCATION = _insert(
     "INSERT", "invocations", *InvocationRow._fields, then=replacing("id", *InvocationRow._fields)
 )
-_EVENT = _insert("INSERT", "events", *EventRow._fields)
+_EVENT = _insert("INSERT", "events", *log.COLUMNS)
 _BODY = _insert(
     "INSERT OR IGNORE", "bodies", *BODY_COLUMNS, then=replacing("invocation, slot", "data")
 )

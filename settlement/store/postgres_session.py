@@ -41,6 +41,8 @@ _FRAGMENTS = {
         (SELECT * FROM settlement_invocations WHERE id = w.value LIMIT 1) i""",
     "streams": """json_array_elements_text(CAST(:ids AS text)::json) w (value) CROSS JOIN LATERAL
         (SELECT * FROM settlement_events WHERE stream = w.value OFFSET 0) e""",
+    "owner": """LEFT JOIN LATERAL
+        (SELECT stamp, snapshot FROM settlement_agents WHERE id = i.agent LIMIT 1) a ON true""",
     "skip_locked": "FOR UPDATE SKIP LOCKED",
 }
 

@@ -1,8 +1,8 @@
 """The queries that both databases share. They find rows; no rule lives here.
 
 Each dialect fills in `{wanted}` (the invocations `i` whose ids are in the JSON list `:ids`),
-`{streams}` (their events `e`), `{ids}` (that list as a table `w` with a column `value`) and
-`{skip_locked}`.
+`{streams}` (their events `e`), `{ids}` (that list as a table `w` with a column `value`),
+`{owner}` (joins `i` to its agent `a`, if that has a row) and `{skip_locked}`.
 
 Queries for states return the agent's stamp and snapshot, an invocation's id and snapshot,
 and perhaps its value, all from one statement and so from one instant.
@@ -20,12 +20,12 @@ _VALUE = f"""CASE WHEN i.state = 'queued' AND :values THEN (
 ) END"""
 
 
-def _with_owner(invocations: str, value: str = "NULL") -> str:
+def _with_owner(
+    where: str, value: str = "NULL", invocations: str = "settlement_invocations i"
+) -> str:
     return f"""
-SELECT (SELECT stamp FROM settlement_agents WHERE id = i.agent),
-       (SELECT snapshot FROM settlement_agents WHERE id = i.agent),
-       i.id, i.snapshot, {value}
-FROM {invocations}"""
+SELECT a.stamp, a.snapshot, i.id, i.snapshot, {value}
+FROM {invocations} {{owner}} {where}"""
 
 
 def _of_agent(invocations: str, value: str = "NULL") -> str:
@@ -45,9 +45,9 @@ AGENT = "SELECT stamp, snapshot FROM settlement_agents WHERE id = :agent"
 STAMPS = """
 SELECT w.value, (SELECT stamp FROM settlement_agents WHERE id = w.value) FROM {ids}"""
 
-INVOCATION = _with_owner("settlement_invocations i WHERE i.id = :id", _VALUE)
+INVOCATION = _with_owner("WHERE i.id = :id", _VALUE)
 
-INVOCATIONS = _with_owner("{wanted}", _VALUE)
+INVOCATIONS = _with_owner("", _VALUE, "{wanted}")
 
 INBOX = _of_agent(_QUEUED, _VALUE)
 
@@ -66,13 +66,9 @@ EVER_OPENED = _of_agent(
     "WHERE id > :family AND id < :family || 'g' AND agent = :agent"
 )
 
-CHILDREN = _with_owner(
-    "settlement_invocations i WHERE i.parent = :parent AND i.state IN ('pending', 'produced')"
-)
+CHILDREN = _with_owner("WHERE i.parent = :parent AND i.state IN ('pending', 'produced')")
 
-QUEUE = _with_owner(
-    "settlement_invocations i WHERE i.queue = :queue ORDER BY i.opened_at LIMIT :limit"
-)
+QUEUE = _with_owner("WHERE i.queue = :queue ORDER BY i.opened_at LIMIT :limit")
 
 OFFERS = """
 SELECT opened_at, id FROM settlement_invocations WHERE queue = :queue

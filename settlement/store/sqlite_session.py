@@ -24,6 +24,7 @@ _FRAGMENTS = {
     "ids": "json_each(:ids) w",
     "wanted": "json_each(:ids) w CROSS JOIN settlement_invocations i ON i.id = w.value",
     "streams": "json_each(:ids) w CROSS JOIN settlement_events e ON e.stream = w.value",
+    "owner": "LEFT JOIN settlement_agents a ON a.id = i.agent",
     "skip_locked": "",
 }
 _PARAMETER = re.compile(r":([a-z_]+)")

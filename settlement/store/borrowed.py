@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from weakref import WeakSet
 
 from settlement.domain.errors import InvalidArgument, NotInTransaction, Unavailable, WrongDatabase
+from settlement.store.postgres_session import check_not_pipelining
 from settlement.store.runtime import drive, resolved
 from settlement.store.session import Backend, Driver, Rows, Session
 from settlement.store.sqlite_session import Batches, Sqlite3Driver
@@ -134,9 +135,8 @@ async def _lent(conn: object, *, can_await: bool) -> Lent:
 
 
 def _check_settings(raw: Any) -> None:
-    # There, answers come late, and the connection does not say whether it has a transaction.
-    if hasattr(raw, "pgconn") and not raw.closed and raw.pgconn.pipeline_status:
-        raise ValueError("it is in pipeline mode; make this call outside the pipeline")
+    if hasattr(raw, "pgconn") and not raw.closed:
+        check_not_pipelining(raw.pgconn)
     if getattr(raw, "text_factory", str) is bytes:
         raise ValueError("it has text_factory=bytes, and the ledger needs to read text")
 
@@ -179,7 +179,9 @@ def _join_postgres(raw: Any) -> bool:
 def is_mid_transaction(conn: Any) -> bool:
     """Whether a connection that was lent earlier has yet to commit or roll back."""
     if hasattr(conn, "pgconn"):
-        return not conn.closed and conn.pgconn.transaction_status != _IDLE
+        # A ledger's own connection knows of a BEGIN that it has yet to send.
+        status = conn.wire.status if hasattr(conn, "wire") else conn.pgconn.transaction_status
+        return not conn.closed and status != _IDLE
     try:
         state = getattr(_unscoped(conn), "in_transaction", False)
     except (sqlite3.Error, ValueError):  # It has been closed.

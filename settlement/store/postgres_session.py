@@ -3,11 +3,13 @@
 import re
 from collections.abc import Collection, Sequence
 from functools import cache
+from typing import Any
 
 from pydantic_core import to_json
 
 from settlement.domain.errors import (
     CorruptLedger,
+    InvalidArgument,
     RetryTransaction,
     SettlementError,
     StorageError,
@@ -71,6 +73,12 @@ def schema_renderer(schema: str) -> Renderer:
         return numbered.replace("settlement_", prefix), names
 
     return render
+
+
+def check_not_pipelining(pgconn: Any) -> None:
+    """There, answers come late, and the connection does not say whether it has a transaction."""
+    if pgconn.pipeline_status:
+        raise InvalidArgument("the connection is in pipeline mode; make this call outside it")
 
 
 def translate(error: Exception) -> SettlementError:

@@ -6,33 +6,34 @@ blocking or on the event loop.
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import psycopg
 from psycopg.abc import PQGen
 from psycopg.adapt import Transformer
 from psycopg.errors import error_from_result
-from psycopg.generators import execute
+from psycopg.generators import execute, fetch_many
 from psycopg.pq import ConnStatus, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 
 from settlement.store.postgres_cursors import cursors_on
-from settlement.store.postgres_session import BEGIN
+from settlement.store.postgres_session import BEGIN, check_not_pipelining
+from settlement.store.runtime import T
 from settlement.store.session import Rows
 
+IDLE, _IN_TRANSACTION = TransactionStatus.IDLE.value, TransactionStatus.INTRANS.value
 _ROWS, _FAILED = ExecStatus.TUPLES_OK.value, ExecStatus.FATAL_ERROR.value
-IDLE = TransactionStatus.IDLE.value
 _BINARY = 1
 
 
 class _Lendable:
-    """A connection that tells its wire when psycopg, and so the application, is using it."""
+    """All that psycopg does on a connection passes through `wait`, and so past the wire."""
 
     wire: "Wire"
 
     def wait(self, *args: Any, **options: Any) -> Any:
-        self.wire.is_shared = True
-        return super().wait(*args, **options)  # type: ignore[misc]
+        steps, *rest = args
+        return super().wait(self.wire.give_way(steps), *rest, **options)  # type: ignore[misc]
 
     def __del__(self, *args: Any, **options: Any) -> None:
         """As in any pool, it may end with the program."""
@@ -46,16 +47,12 @@ class AsyncConnection(_Lendable, psycopg.AsyncConnection[Any]):
     pass
 
 
-class _Prepared(NamedTuple):
-    name: bytes
-    formats: list[int]
-
-
 class Wire:
-    """psycopg may deallocate every prepared statement, ours too, when the application uses it.
+    """A `BEGIN` travels with the statement that follows it, which saves a round trip.
 
-    Outside a transaction that is mended when it shows. `BEGIN` is prepared so that it shows
-    before the next one; and within one, the rest goes through cursors once it `is_shared`.
+    When the application uses the connection, psycopg may deallocate every prepared statement,
+    ours too. So the rest of that transaction goes through cursors; and `BEGIN` is prepared, so
+    that the loss shows outside the next one, where it can be mended.
     """
 
     def __init__(self, connection: Connection | AsyncConnection) -> None:
@@ -67,59 +64,107 @@ class Wire:
         self._wait: Any = (psycopg.Connection if self._blocking else psycopg.AsyncConnection).wait
         self._cursors, self._loader = cursors_on(connection), Transformer(connection)
         self._may_prepare = connection.prepare_threshold is not None
-        self._prepared: dict[str, _Prepared] = {}
+        self._prepared: dict[str, tuple[bytes, list[int]]] = {}
         self._numbers = itertools.count()
-        self._posted = False
+        self._posted = self._owes_begin = False
 
     @property
     def status(self) -> int:
         """The transaction's status."""
+        if self._owes_begin:
+            return _IN_TRANSACTION
         return IDLE if self._posted else self._pgconn.transaction_status
 
     async def fetch(self, sql: str, values: Sequence[Any], *, post: bool = False) -> Rows:
-        """With `post`, outside a transaction, the answer is not waited for, nor ever read."""
+        """With `post`, outside a transaction, the answer is neither waited for nor ever read."""
+        if sql == BEGIN:
+            self._check_alive()
+            self._owes_begin = True
+            return ()
         if self.is_shared and values:
+            check_not_pipelining(self._pgconn)
             return await self._cursors.fetch(sql, values)
-        connection = self.connection
+        connection, steps = self.connection, self._exchange(sql, values, post)
         if self._blocking:
             with connection.lock:
-                return self._wait(connection, self._exchange(sql, values, post))  # type: ignore[no-any-return]
-        async with connection.lock:
-            return await self._wait(connection, self._exchange(sql, values, post))  # type: ignore[no-any-return]
+                rows: Rows = self._wait(connection, steps)
+        else:
+            async with connection.lock:
+                rows = await self._wait(connection, steps)
+        return rows
+
+    def give_way(self, steps: PQGen[T]) -> PQGen[T]:
+        """Run psycopg's own steps, within the transaction."""
+        self.is_shared = True
+        if self._owes_begin:
+            yield from self._exchange(BEGIN, (), False)
+        return (yield from steps)
+
+    def _check_alive(self) -> None:
+        """Raise if the server has hung up, while another connection can still be taken."""
+        self._pgconn.consume_input()  # This may read no more than its last words.
+        self._pgconn.consume_input()
 
     def _exchange(self, sql: str, values: Sequence[Any], post: bool) -> PQGen[Rows]:
+        if self._pgconn.pipeline_status:
+            raise psycopg.OperationalError("the connection was left in the middle of a pipeline")
         if self._posted:
             yield from execute(self._pgconn)
             self._posted = False
-        # Bytes go as they are and all else as text; the server infers the types.
-        sent = [v if v is None or type(v) is bytes else str(v).encode() for v in values]
-        if self._may_prepare and (values or sql == BEGIN):
-            name, formats = self._prepared.get(sql) or (yield from self._prepare(sql, values))
-            self._pgconn.send_query_prepared(name, sent, formats, _BINARY)
+        if self._may_prepare:
+            if BEGIN not in self._prepared:
+                yield from self._prepare(BEGIN, ())
+            if values and sql not in self._prepared:
+                yield from self._prepare(sql, values)
+        if self._owes_begin and sql != BEGIN:
+            result = yield from self._begin_with(sql, values)
         else:
-            self._pgconn.send_query_params(sql.encode(), sent, None, _formats(values), _BINARY)
-        if post:
-            self._posted = True
-            return ()
-        result = (yield from execute(self._pgconn))[0]
-        if result.status == _ROWS:
-            self._loader.set_pgresult(result)
-            rows = self._loader.load_rows(0, result.ntuples, tuple)
-            result.clear()
-            return rows
+            self._send(sql, values)
+            if post:
+                self._posted = True
+                return ()
+            result = (yield from execute(self._pgconn))[0]
+        if self._owes_begin:
+            self._owes_begin = self._pgconn.transaction_status == IDLE
         if result.status == _FAILED:
             self._mend(result)
             return (yield from self._exchange(sql, values, post))
-        return ()
+        if result.status != _ROWS:
+            return ()
+        self._loader.set_pgresult(result)
+        rows = self._loader.load_rows(0, result.ntuples, tuple)
+        result.clear()
+        return rows
 
-    def _prepare(self, sql: str, values: Sequence[Any]) -> PQGen[_Prepared]:
+    def _send(self, sql: str, values: Sequence[Any]) -> None:
+        """Bytes go as they are and all else as text; the server infers the types."""
+        sent = [v if v is None or type(v) is bytes else str(v).encode() for v in values]
+        if prepared := self._prepared.get(sql):
+            name, formats = prepared
+            self._pgconn.send_query_prepared(name, sent, formats, _BINARY)
+        else:
+            self._pgconn.send_query_params(sql.encode(), sent, None, _formats(values), _BINARY)
+
+    def _begin_with(self, sql: str, values: Sequence[Any]) -> PQGen[PGresult]:
+        """If `BEGIN` fails, the server skips the statement, which so never commits by itself."""
+        pgconn = self._pgconn
+        pgconn.enter_pipeline_mode()
+        self._send(BEGIN, ())
+        self._send(sql, values)
+        pgconn.pipeline_sync()
+        results: list[PGresult] = yield from execute(pgconn)
+        results += yield from fetch_many(pgconn)
+        yield from fetch_many(pgconn)  # The pipeline's end.
+        pgconn.exit_pipeline_mode()
+        return results[0] if results[0].status == _FAILED else results[1]
+
+    def _prepare(self, sql: str, values: Sequence[Any]) -> PQGen[None]:
         name = b"ledger_%d" % next(self._numbers)
         self._pgconn.send_prepare(name, sql.encode())
         result = (yield from execute(self._pgconn))[0]
         if result.status == _FAILED:
             self._mend(result)
-        self._prepared[sql] = _Prepared(name, _formats(values))
-        return self._prepared[sql]
+        self._prepared[sql] = name, _formats(values)
 
     def _mend(self, failure: PGresult) -> None:
         """Raise the failure, unless it is that our statements were deallocated."""

@@ -28,10 +28,6 @@ _NOT_TEXT = {
     **dict.fromkeys(("start", "size"), "int"),
 }
 
-# JSON is an array's text form but for its brackets, and for how it escapes control characters.
-# These columns may hold some, so they stay JSON.
-_FREE_TEXT = ("name", "work_item")
-
 
 def _into(table: str, columns: Sequence[str]) -> str:
     return f"INSERT INTO settlement_{table} AS stored ({', '.join(columns)})"
@@ -129,8 +125,6 @@ def _select(write: str, columns: Sequence[str], count: int) -> str:
         parameter, kind = f":{write}_{column}_{row}", _NOT_TEXT.get(column, "text")
         if count:
             return f"CAST({parameter} AS {kind})"
-        if column in _FREE_TEXT:
-            return f"json_array_elements_text(CAST({parameter} AS text)::json)"
         return f"unnest(CAST({parameter} AS text)::{kind}[])"
 
     rows = [", ".join(cell(column, row) for column in columns) for row in range(count or 1)]
@@ -141,8 +135,17 @@ def _select(write: str, columns: Sequence[str], count: int) -> str:
 
 def _array(column: str, values: Sequence[Any]) -> str:
     """An array as text, which every driver can send, and faster than it sends a list."""
-    text = to_json(values).decode()
-    return text if column in _FREE_TEXT else f"{{{text[1:-1]}}}"
+    if column in _NOT_TEXT:
+        items = to_json(values)[1:-1].decode()
+    elif None in values:
+        items = ",".join(["NULL" if value is None else _quoted(value) for value in values])
+    else:  # All at once, since PostgreSQL's text holds no NUL.
+        items = _quoted("\0".join(values)).replace("\0", '","')
+    return f"{{{items}}}"
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def parcels(bodies: Mapping[tuple[str, str], bytes]) -> Iterator[Parcel]:

@@ -3,22 +3,19 @@
 import os
 import sqlite3
 import threading
-import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import Any, Literal
+from typing import Literal
 
 from settlement.domain.errors import InvalidURL, NotALedger, SettlementError, StorageError
 from settlement.store.grouping import Group, Ticket
 from settlement.store.runtime import Operation, T, drive
 from settlement.store.session import PATIENCE, Database, Job, Session
+from settlement.store.sqlite_feed import SQLiteFeed
 from settlement.store.sqlite_session import SQLiteDriver, SQLiteSession, translate
 from settlement.store.sqlite_slots import Slot
-from settlement.store.watcher import EVERYONE
 
 READERS = 4
-POLL = 0.008
-"""Seconds between looks for other processes' commits, while anyone is waiting."""
 
 # Closing any descriptor of a file drops the locks that other threads hold on it.
 _creating = threading.Lock()
@@ -101,7 +98,7 @@ class SQLite:
 
         return AsyncSQLite(self)
 
-    def feed(self) -> "SQLiteFeed":
+    def feed(self) -> SQLiteFeed:
         return SQLiteFeed(Slot(self.path))
 
     def session(self, driver: SQLiteDriver) -> Session:
@@ -175,32 +172,3 @@ class SQLiteTransaction:
                 self.connection.row_factory = None
             finally:
                 self._writer.release()
-
-
-class SQLiteFeed:
-    check_every = 0.5
-
-    def __init__(self, slot: Slot) -> None:
-        self._slot = slot
-        self._seen: int = self._fetch("SELECT max(number) FROM settlement_signals")[0][0] or 0
-
-    def _fetch(self, sql: str, *params: object) -> list[Any]:
-        with self._slot:
-            try:
-                return self._slot.connection.execute(sql, params).fetchall()
-            except sqlite3.Error as error:
-                raise translate(error) from error
-
-    def listen(self, timeout: float) -> Collection[str]:
-        time.sleep(POLL)
-        news = self._fetch("SELECT * FROM settlement_signals WHERE number > ?", self._seen)
-        if not news:
-            return ()
-        missed_some, self._seen = news[0][0] != self._seen + 1, news[-1][0]
-        return [EVERYONE] if missed_some else {t for _, topics in news for t in topics.split()}
-
-    def version(self) -> object:
-        return self._fetch("PRAGMA data_version")[0][0], id(self._slot.connection)
-
-    def close(self) -> None:
-        self._slot.close()

@@ -17,7 +17,7 @@ from settlement import (
 )
 from settlement.store.postgres import PostgresFeed
 from settlement.store.session import Disconnected, Session
-from settlement.store.sqlite import SQLiteFeed
+from settlement.store.sqlite_feed import SQLiteFeed
 from settlement.store.watcher import Watch
 from tests.support.helpers import events, eventually
 from tests.support.results import blocked, finished, stored

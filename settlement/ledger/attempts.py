@@ -116,7 +116,7 @@ class Hold:
         # From here on, the end of the lease is this attempt's own doing.
         on_lost, self.lease.on_lost = self.lease.on_lost, lambda: None
         try:
-            receipt, final = await core.write(command, conn)
+            receipt, final = await core.write(command, conn, lane=self.id)
         except BaseException:
             self.lease.on_lost = on_lost
             raise

@@ -12,10 +12,14 @@ from settlement.domain.errors import (
     RetryTransaction,
     SettlementError,
 )
+from settlement.domain.identity import family
+from settlement.ledger import telemetry
+from settlement.ledger.lanes import Lanes
 from settlement.ledger.leases import Lease
 from settlement.ledger.shared import Shared
 from settlement.ledger.write import Command as Command, Write
 from settlement.store import forks
+from settlement.store.grouping import Group
 from settlement.store.runtime import Blocking, Operation, Runtime, T, drive
 from settlement.store.session import PATIENCE, Database, Disconnected, Job, Transaction
 from settlement.store.watcher import Watch
@@ -41,12 +45,15 @@ _blocks: ContextVar[tuple[Block, ...]] = ContextVar("settlement_blocks", default
 
 
 class Core:
-    def __init__(self, shared: Shared, database: Database, runtime: Runtime) -> None:
+    def __init__(
+        self, shared: Shared, database: Database, runtime: Runtime, group: type[Group]
+    ) -> None:
         self.shared = shared
         self.vault, self.clock, self.keeper = shared.vault, shared.clock, shared.keeper
         self.database = database
         self.runtime = runtime
         self.last_paged: tuple[object, bytes, bool] | None = None
+        self._lanes = Lanes(self._commit, group)
         self._lent: dict[int, Block] = {}
         forks.per_process(self)
 
@@ -72,21 +79,27 @@ class Core:
         *,
         with_message: bool = False,
         impatient: bool = False,
+        lane: str | None = None,
     ) -> T:
-        """Run a command in the transaction of `conn`, or else commit it by itself."""
-        block = await self.enclosing_block(conn)
-        write = Write(self.shared, command)
-        if block and not block.ended and block.transaction.is_open:
+        """Run a command in the transaction of `conn`, or else commit it by itself.
+
+        `lane` is the id of the agent, or of any of its invocations, if `Lanes` may join it.
+        """
+        if block := await self.enclosing_block(conn):
+            if block.ended or not block.transaction.is_open:
+                raise NotInTransaction(
+                    "the transaction was ended by hand, or is a parent process's"
+                )
+            write = Write(self.shared, command)
             async with self.runtime.exclusive(block):
                 answer = await write.run(block.transaction.session)
             block.writes.append(write)
             return answer
-        if block:
-            raise NotInTransaction("the transaction was ended by hand, or is a parent process's")
         if conn is not None:
             can_await = not isinstance(self.runtime, Blocking)
             async with self.runtime.exclusive(conn):
                 if session := await self.shared.borrower.borrow(conn, can_await=can_await):
+                    write = Write(self.shared, command)
                     answer = await write.run(session)
                     write.announce()  # Early, but nobody will say when this commits.
                     return answer
@@ -95,6 +108,12 @@ class Core:
                 "the settlement would commit apart from your message; pass the conn of "
                 "`with ledger.transaction()`, or begin a transaction on your own connection"
             )
+        if lane and not telemetry.is_tracing():  # Each span needs its own caller's context.
+            return await self._lanes.write(family(lane), command)
+        return await self._commit(command, impatient)
+
+    async def _commit(self, command: Command[T], impatient: bool = False) -> T:
+        write = Write(self.shared, command)
         answer = await self.persist(
             lambda: self.database.write(write.run, impatient=impatient),
             1 if impatient else PATIENCE,
@@ -194,7 +213,7 @@ class Core:
 
 class SyncCore(Core):
     def __init__(self, shared: Shared) -> None:
-        super().__init__(shared, shared.backend, Blocking())
+        super().__init__(shared, shared.backend, Blocking(), Group)
         if not shared.opened:
             try:
                 self.open()

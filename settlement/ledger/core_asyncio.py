@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from settlement.ledger.core import OPENING_PATIENCE, Core, SyncCore
 from settlement.ledger.shared import Shared
+from settlement.store.grouping_asyncio import AsyncGroup
 from settlement.store.runtime import Operation, T
 from settlement.store.runtime_asyncio import Asyncio
 from settlement.store.session import Database
@@ -12,7 +13,7 @@ from settlement.store.session import Database
 
 class AsyncCore(Core):
     def __init__(self, shared: Shared, database: Database | None = None) -> None:
-        super().__init__(shared, database or shared.backend.for_asyncio(), Asyncio())
+        super().__init__(shared, database or shared.backend.for_asyncio(), Asyncio(), AsyncGroup)
         self._opening = asyncio.Lock()
 
     async def run(self, operation: Operation[T]) -> T:

@@ -75,7 +75,7 @@ async def _publish(core: Core, endings: list[tuple[str, Ending]], conn: object) 
         await unit.load([id for id, _ in endings])
         return [record(unit, id, ending) for id, ending in endings]
 
-    return await core.write(command, conn)
+    return await core.write(command, conn, lane=endings[0][0] if len(endings) == 1 else None)
 
 
 async def announce(core: Core, reference: Reference, outcome: str, conn: object) -> Invocation:

@@ -84,7 +84,7 @@ async def open_many(
             for task, input, new in zip(tasks, inputs, created, strict=True)
         ]
 
-    return await core.write(command, conn)
+    return await core.write(command, conn, lane=caller.id if len(keys) == 1 else None)
 
 
 def _checked(caller: Caller, terms: Terms) -> c.Open:

@@ -29,12 +29,10 @@ def log_events(events: Iterable[EventRow]) -> None:
             log.log(logging.INFO if notable else logging.DEBUG, "%s #%d %s", stream, version, topic)
 
 
-def tracing() -> Tracing | None:
-    """None unless the application has set a tracer provider."""
+def is_tracing() -> bool:
+    """Whether the application has set a tracer provider."""
     trace = sys.modules.get("opentelemetry.trace")
-    if trace is None or isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-        return None
-    return Tracing()
+    return bool(trace and not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider))
 
 
 class Tracing:

@@ -59,6 +59,7 @@ class Unit:
         self._met: dict[str, AgentState] = {}  # As they were before the command.
         self._loaded_at: dict[str, int] = {}  # The first version of each that has changed.
         self._ended_parents: list[str] = []
+        self._born: dict[str, list[str]] = {}  # By parent, the children that are not yet saved.
 
     # Load.
 
@@ -193,6 +194,8 @@ class Unit:
                 changes.topics.add(holder_of(before.attempt))
         if task.attempt and not before.attempt:
             changes.new_leases.append(lease_row(task.attempt, task.id, task.lease, self.now))
+        if task.parent and not before.version:
+            self._born.setdefault(task.parent, []).append(task.id)
         if task.state is State.PENDING:
             queue = rows.queue_of(task)
             if queue and task.kind != Kind.AGENT and queue != rows.queue_of(before):
@@ -212,8 +215,9 @@ class Unit:
         """Cancel the work that was being done for invocations which have now ended."""
         while self._ended_parents:
             parent = self.tasks[self._ended_parents.pop()]
-            for child in await self.select(queries.CHILDREN, parent=parent.id):
-                self.cancel_orphan(child.id, parent)
+            stored = await self.select(queries.CHILDREN, parent=parent.id)
+            for child in [*(task.id for task in stored), *self._born.get(parent.id, ())]:
+                self.cancel_orphan(child, parent)
 
     def cancel_orphan(self, child: str, parent: InvocationState) -> None:
         self.stop(child, Outcome.CANCELLED, f"its parent {parent.id} ended as {parent.outcome}")

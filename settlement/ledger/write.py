@@ -23,7 +23,7 @@ class Write(Generic[T]):
         self._last: tuple[Unit, T] | None = None
         self._in_doubt: list[tuple[Unit, T]] = []
         self._may_guess = True
-        self._tracing = telemetry.tracing()
+        self._tracing = telemetry.Tracing() if telemetry.is_tracing() else None
 
     def doubt(self) -> None:
         """The connection broke, so the last try may have committed after all."""

@@ -1,6 +1,7 @@
 """Attempts: a producer's fenced hold on an invocation, with an ending for every way out."""
 
 import math
+from collections.abc import Sequence
 
 from projections.views import Invocation, Receipt
 from settlement.domain import commands as c
@@ -29,14 +30,14 @@ class Hold:
         self.lease: Lease = core.keeper.new("att")
         self.published = False
         self._core = core
-        self._deadline = math.inf
+        self.deadline = math.inf
         self._withdrawn = False
         self._lent: object = None
 
     @property
     def cancelled(self) -> bool:
         """The deadline counts even if nobody has recorded it, since nobody may be waiting."""
-        over = self.lease.lost or self._core.clock.estimate() >= self._deadline
+        over = self.lease.lost or self._core.clock.estimate() >= self.deadline
         return over and not self.published
 
     def withdraw(self) -> None:
@@ -48,28 +49,16 @@ class Hold:
         if await self._core.enclosing_block(None):
             raise NestedTransaction("start the attempt first, and ledger.transaction() inside it")
         try:
-            await self._core.runtime.finish(self.claim())
+            await self._core.runtime.finish(self._claim())
         except AlreadyRunning:
             # Its holder may be dead, with nobody waiting who would notice.
             held = await self._core.read(lambda session: Sight(self._core, session).load([self.id]))
             await expiry.attend(self._core, held)
-            await self._core.runtime.finish(self.claim())
+            await self._core.runtime.finish(self._claim())
 
-    async def claim(self, *, impatient: bool = False) -> None:
-        core, token = self._core, self.lease.token
-        core.vault.check_unlocked()
-
-        async def command(unit: Unit) -> Invocation:
-            await unit.load([self.id])
-            unit.apply(self.id, c.StartAttempt(token, core.keeper.seconds))
-            task = unit.tasks[self.id]
-            self._deadline = task.deadline or math.inf
-            return (await Sight(core, unit.session).invocations([task]))[0]
-
-        self.invocation = await core.write(command, impatient=impatient)
-        if self.invocation.outcome:
+    async def _claim(self) -> None:
+        if not await claim(self._core, [self], among_workers=False):
             raise AlreadyEnded(f"{self.id} is past its deadline; skip the work")
-        core.keeper.hold(self.lease, watch=True)
 
     async def progress(self, core: Core, note: object, conn: object) -> None:
         sealed = core.vault.seal(note)
@@ -148,6 +137,34 @@ class Hold:
             unit.apply(self.id, c.Abandon(token, Outcome.INTERRUPTED, reason))
 
         await core.release(self.lease, command, error)
+
+
+async def claim(core: Core, holds: Sequence[Hold], *, among_workers: bool) -> list[Hold]:
+    """Start the attempts in one commit, and return those whose deadline has not passed.
+
+    `among_workers`, it waits for no agent, and leaves out what another has taken.
+    """
+    core.vault.check_unlocked()
+
+    async def command(unit: Unit) -> list[Hold]:
+        await unit.load([hold.id for hold in holds])
+        for hold in holds:
+            try:
+                unit.apply(hold.id, c.StartAttempt(hold.lease.token, core.keeper.seconds))
+            except (AlreadyRunning, AlreadyEnded):
+                if not among_workers:
+                    raise
+        started = [hold for hold in holds if unit.tasks[hold.id].attempt == hold.lease.token]
+        tasks = [unit.tasks[hold.id] for hold in started]
+        invocations = await Sight(core, unit.session).invocations(tasks)
+        for hold, task, invocation in zip(started, tasks, invocations, strict=True):
+            hold.invocation, hold.deadline = invocation, task.deadline or math.inf
+        return started
+
+    started = await core.write(command, impatient=among_workers)
+    for hold in started:
+        core.keeper.hold(hold.lease, watch=True)
+    return started
 
 
 def _clipped(error: Error) -> Error:

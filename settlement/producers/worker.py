@@ -14,8 +14,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from projections import rows
 from settlement.domain.errors import (
-    AlreadyEnded,
-    AlreadyRunning,
     InvalidArgument,
     LedgerClosed,
     SettlementError,
@@ -23,7 +21,7 @@ from settlement.domain.errors import (
 from settlement.domain.identity import checked_name
 from settlement.ledger import arguments, expiry
 from settlement.ledger.aio.attempt import AsyncAttempt
-from settlement.ledger.attempts import Hold
+from settlement.ledger.attempts import Hold, claim
 from settlement.ledger.core import SyncCore
 from settlement.ledger.core_asyncio import AsyncCore
 from settlement.ledger.signals import exit_on_sigterm
@@ -159,22 +157,28 @@ class Worker:
         """Start the oldest offers that there is room for. True if there may be more."""
         if len(self._busy) >= self._concurrency:
             return False
-        moved = False
-        for id in drive(self._core.read(self._offers, patience=1)):
-            if len(self._busy) >= self._concurrency or self._stopping.is_set():
+        offers, moved = drive(self._core.read(self._offers, patience=1)), False
+        while offers and not self._stopping.is_set():
+            if not (room := self._concurrency - len(self._busy)):
                 break
-            hold = Hold(self._core, id)
-            try:
-                drive(hold.claim(impatient=True))
-            except (AlreadyRunning, AlreadyEnded):  # Another worker was quicker.
-                moved = True
-            except SettlementError as error:
-                log.warning("the worker could not claim %s: %s", id, error)
-            else:
-                moved = True
-                self._busy[hold] = threading.Thread(target=self._work, args=[hold], daemon=True)
-                self._busy[hold].start()
+            moved |= self._take(offers[:room])
+            del offers[:room]
         return moved
+
+    def _take(self, ids: list[str]) -> bool:
+        """Start those that no other worker has. False if none could be looked at."""
+        holds = [Hold(self._core, id) for id in ids]
+        try:
+            started = drive(claim(self._core, holds, among_workers=True))
+        except SettlementError as error:
+            if len(ids) > 1:  # One that is held or damaged must not keep back the others.
+                return sum(self._take([id]) for id in ids) > 0
+            log.warning("the worker could not claim %s: %s", ids[0], error)
+            return False
+        for hold in started:
+            self._busy[hold] = threading.Thread(target=self._work, args=[hold], daemon=True)
+            self._busy[hold].start()
+        return True
 
     async def _offers(self, session: Session) -> list[str]:
         offers: list[Any] = []

@@ -36,6 +36,10 @@ def _backend(location: Location) -> Backend:
     return Postgres(location.address, location.schema)
 
 
+async def _has_events(session: Session) -> bool:
+    return bool(await session.fetch(queries.ANY_EVENT))
+
+
 class Shared:
     def __init__(
         self,
@@ -55,7 +59,7 @@ class Shared:
         self.borrower = Borrower(self.backend)
         self.watcher = Watcher(self.backend)
         self.keeper = Keeper(self.backend, self.watcher, self.clock, seconds)
-        self.opened = self.closed = False
+        self.opened = self.closed = self.may_turn_encrypted = False
         self._create = create
 
     def open(self) -> None:
@@ -75,14 +79,24 @@ class Shared:
         if self.vault.cipher and "secret" not in meta:
             meta = drive(self.backend.write(self._adopt_cipher))
         self.vault.unlock(meta.get("secret"))
+        self.may_turn_encrypted = not (
+            self.vault.encrypted or drive(self.backend.read(_has_events))
+        )
         self.backend.ledger_id = meta["ledger"]
         drive(self.backend.read(self.clock.now))
         self.opened = True
 
     async def _adopt_cipher(self, session: Session) -> dict[str, str]:
-        if not await session.fetch(queries.ANY_BODY):
+        if await session.claim_if_empty():
             await session.fetch(queries.ADD_META, name="secret", value=self.vault.new_secret())
         return await schema.read_meta(session)
+
+    async def check_still_plain(self, session: Session) -> None:
+        """Another process may have encrypted it while it was empty. Call this under a lock."""
+        self.vault.unlock((await schema.read_meta(session)).get("secret"))
+        self.vault.check_unlocked()
+        if not session.borrowed and await _has_events(session):
+            self.may_turn_encrypted = False
 
     def check_open(self) -> None:
         if self.closed:

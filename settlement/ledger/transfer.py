@@ -111,7 +111,7 @@ class _Import:
         self._on_postgres = core.shared.location.is_postgres
 
     def run(self, secret: str | None, lines: Contents) -> TransferReport:
-        duplicate = not self._claim()
+        duplicate = not drive(self._session.claim_if_empty())
         vault = None if duplicate else self._adopt(secret)
         events = bodies = 0
         for batch in _batches(lines):
@@ -125,12 +125,6 @@ class _Import:
         if vault:
             self._build_views(vault)
         return TransferReport(events, bodies, duplicate)
-
-    def _claim(self) -> bool:
-        """Whether the ledger is empty, which it then stays for all others until the commit."""
-        if self._on_postgres and not fetch(self._session, audit_queries.ANY_EVENT):
-            fetch(self._session, audit_queries.POSTGRES_KEEP_WRITERS_OUT)
-        return not fetch(self._session, audit_queries.ANY_EVENT)
 
     def _adopt(self, secret: str | None) -> Vault:
         """The file's digests were made with its own secret, which replaces the empty ledger's."""

@@ -60,6 +60,9 @@ class Write(Generic[T]):
                 if not (unit.guessed or unproven):
                     raise
             else:
+                if unit.changes.bodies and self._shared.may_turn_encrypted:
+                    await session.lock([agent_id(name) for name in unit.agents])
+                    await self._shared.check_still_plain(session)
                 self._last = unit, answer
                 if await unit.save():
                     return answer

@@ -72,12 +72,8 @@ DROP_AGENT = "DELETE FROM settlement_agents WHERE id = :id"
 
 # Importing.
 
-ANY_EVENT = "SELECT 1 FROM settlement_events LIMIT 1"
-
 SET_META = """
 INSERT INTO settlement_meta (name, value) VALUES (:name, :value)
 ON CONFLICT (name) DO UPDATE SET value = excluded.value"""
-
-POSTGRES_KEEP_WRITERS_OUT = "LOCK TABLE settlement_agents IN EXCLUSIVE MODE"
 
 POSTGRES_ANALYZE = "ANALYZE settlement_events, settlement_bodies, settlement_invocations"

@@ -11,6 +11,8 @@ from settlement.store import forks
 from settlement.store.runtime import Operation, Signal, ThreadSignal
 from settlement.store.session import Disconnected
 
+_CUT_OFF = "the commit that this call shared was interrupted; repeat the call"
+
 
 class Ticket:
     """One caller's work, and then its own answer or error."""
@@ -77,7 +79,7 @@ class Group:
         except BaseException as error:
             interrupted = not isinstance(error, Exception)
             for ticket in drawn or self._draw(drawn):
-                ticket.error = Disconnected("a shared commit was cut off") if interrupted else error
+                ticket.error = Disconnected(_CUT_OFF) if interrupted else error
             if interrupted:
                 raise
         finally:

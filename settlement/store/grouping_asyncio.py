@@ -17,9 +17,15 @@ class AsyncGroup(Group):
         self._committer: asyncio.Task[None] | None = None
 
     async def _see_through(self, ticket: Ticket) -> None:
-        if not self._committer or self._committer.done():
-            self._committer = asyncio.create_task(self._commit_all())
+        self._ensure_committer()
         await ticket.signal.wait(math.inf)
+
+    def _ensure_committer(self, _: object = None) -> None:
+        """A loop that shuts down cancels the committer, yet its tasks may have last writes."""
+        loop, last = asyncio.get_running_loop(), self._committer
+        if self._waiting and (not last or last.done() or last.get_loop() is not loop):
+            self._committer = loop.create_task(self._commit_all())
+            self._committer.add_done_callback(self._ensure_committer)
 
     def _pass_the_lead(self) -> None:
         """No caller ever has it."""

@@ -29,7 +29,7 @@ class _Unconnected(Session):
     def _needs_line(self, *args: Any, **options: Any) -> NoReturn:
         raise _NeedsLine
 
-    fetch = execute = has = begin_ddl = lock = translate = _needs_line
+    fetch = execute = has = begin_ddl = lock = lock_all = translate = _needs_line
 
     async def save(self, changes: Changes) -> bool:
         small = len(changes.events) <= _FEW_EVENTS and not changes.wipes

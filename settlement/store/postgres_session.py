@@ -149,6 +149,10 @@ class PostgresSession(Session):
     async def lock(self, agents: Collection[str]) -> None:
         await self._lock(agents)
 
+    async def lock_all(self) -> None:
+        await self.begin()
+        await self.fetch("LOCK TABLE settlement_agents IN EXCLUSIVE MODE")
+
     def keep_locks(self) -> None:
         self._may_restart = False
 

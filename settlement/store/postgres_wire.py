@@ -70,10 +70,10 @@ class Wire:
 
     @property
     def status(self) -> int:
-        """The transaction's status."""
-        if self._owes_begin:
-            return _IN_TRANSACTION
-        return IDLE if self._posted else self._pgconn.transaction_status
+        """The transaction's status, as it will be once the wire has caught up."""
+        if (self._owes_begin or self._posted) and not self.connection.closed:
+            return _IN_TRANSACTION if self._owes_begin else IDLE
+        return self._pgconn.transaction_status
 
     async def fetch(self, sql: str, values: Sequence[Any], *, post: bool = False) -> Rows:
         """With `post`, outside a transaction, the answer is neither waited for nor ever read."""
@@ -109,8 +109,8 @@ class Wire:
         if self._pgconn.pipeline_status:
             raise psycopg.OperationalError("the connection was left in the middle of a pipeline")
         if self._posted:
-            yield from execute(self._pgconn)
             self._posted = False
+            yield from execute(self._pgconn)
         if self._may_prepare:
             if BEGIN not in self._prepared:
                 yield from self._prepare(BEGIN, ())

@@ -116,11 +116,12 @@ class Asyncio:
         return await asyncio.to_thread(work)
 
     async def finish(self, operation: Awaitable[T]) -> T:
-        task = asyncio.ensure_future(operation)
+        task, ended = asyncio.ensure_future(operation), LoopSignal()
+        task.add_done_callback(lambda _: ended.set())
         cancelled = None
         while not task.done():
             try:
-                await asyncio.wait([task])
+                await ended.wait(math.inf)
             except asyncio.CancelledError as error:
                 cancelled = error
         if cancelled:

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from projections.rows import AgentRow, InvocationRow
 from settlement.domain.errors import LedgerClosed, SettlementError, Unavailable
+from settlement.store import queries
 from settlement.store.log import EventRow
 from settlement.store.runtime import Operation, T
 
@@ -143,6 +144,17 @@ class Session(ABC):
     @abstractmethod
     async def lock(self, agents: Collection[str]) -> None:
         """Hold these agents still until the transaction ends."""
+
+    @abstractmethod
+    async def lock_all(self) -> None:
+        """Keep every other writer out until the transaction ends."""
+
+    async def claim_if_empty(self) -> bool:
+        """Whether the ledger is empty, which it then stays for all others until the commit."""
+        if await self.fetch(queries.ANY_EVENT):
+            return False
+        await self.lock_all()
+        return not await self.fetch(queries.ANY_EVENT)
 
     def keep_locks(self) -> None:  # noqa: B027 - SQLite has only the one
         """Say that writes follow, so that a later `lock` may not start the transaction over."""

@@ -75,7 +75,7 @@ class AsyncSQLite(Threaded):
     async def _commit(self, tickets: Iterable[Ticket]) -> None:
         await self._enter_gate()
         try:
-            await self._in_thread(lambda: drive(self._sqlite.commit(tickets)))
+            await Asyncio().finish(self._in_thread(lambda: drive(self._sqlite.commit(tickets))))
         finally:
             self._gate.give()
 

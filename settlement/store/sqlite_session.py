@@ -131,6 +131,9 @@ class SQLiteSession(Session):
             await self.fetch(_WRITE_LOCK)
             self._has_lock = True
 
+    async def lock_all(self) -> None:
+        await self.lock(())
+
     async def save(self, changes: Changes) -> bool:
         if not self._has_lock:  # A transaction that has read could no longer wait for it.
             await self.lock(())

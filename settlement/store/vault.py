@@ -58,9 +58,7 @@ class Vault:
         """Without its cipher, an encrypted ledger still shows everything but bodies."""
         self.encrypted = secret is not None
         if self.cipher and secret is None:
-            raise WrongKey(
-                "this ledger holds bodies that are not encrypted; open it with no cipher"
-            )
+            raise WrongKey("this ledger is in use and not encrypted; open it with no cipher")
         if self.cipher and secret:
             try:
                 self._secret = self.cipher.decrypt(bytes.fromhex(secret))

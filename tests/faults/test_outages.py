@@ -118,7 +118,7 @@ def test_a_wait_outlasts_an_outage_without_a_busy_loop(ledger, chat, proxy, post
         waiting = threads.submit(chat.wait, task, timeout=25)
         before, since = proxy.accepted, time.monotonic()
         other.publish(task, "in the dark")
-        time.sleep(3)  # Long enough for the pool to give up reconnecting.
+        eventually(lambda: proxy.accepted > before + 20)
         rate = (proxy.accepted - before) / (time.monotonic() - since)
         proxy.upstream_port = port
         assert waiting.result().results[0].value == "in the dark"

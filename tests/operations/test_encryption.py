@@ -72,6 +72,14 @@ def test_a_ledger_with_plain_bodies_takes_no_cipher(open_ledger, made):
         open_ledger(cipher=cipher())
 
 
+def test_one_who_opened_it_before_it_was_encrypted_writes_no_plain_text(open_ledger, url):
+    early = open_ledger()
+    task = open_ledger(cipher=cipher()).agent("chat").open("k")
+    with pytest.raises(WrongKey, match="open it with its cipher"):
+        early.publish(task.id, "SECRET")
+    assert b"SECRET" not in dump(url)
+
+
 def test_without_the_key_all_but_the_bodies_can_be_audited(open_ledger):
     made = populate(open_ledger(cipher=cipher()))
     locked = open_ledger()

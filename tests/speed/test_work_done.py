@@ -4,14 +4,17 @@ import asyncio
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
 
-from settlement import AsyncLedger, KeyConflict, Ledger, UnknownInvocation
+from settlement import AsyncLedger, Ledger
 from settlement.store.session import Session
 from settlement.store.watcher import Watcher
 from tests.support.helpers import connect, eventually, is_postgres
+from tests.support.postgres import through
+from tests.support.wire import Proxy
 
 
 @pytest.fixture
@@ -38,13 +41,23 @@ def handoff(ledger, chat, key):
     return task
 
 
-def test_a_handoff_on_postgresql_is_one_statement_a_step(postgres_url, statements):
-    with Ledger(postgres_url) as ledger:
-        handoff(ledger, ledger.agent("chat"), "first")
-        statements.clear()
-        handoff(ledger, ledger.agent("chat"), "second")
-    verbs = [sql.split()[0] for sql, _, _ in statements]  # Besides BEGIN and a notification.
-    assert verbs == ["WITH", "WITH", "SELECT", "WITH", "COMMIT"]
+def test_a_handoff_on_postgresql_is_one_round_trip_a_step(postgres_url):
+    seen = []
+
+    def note(point):
+        if point.stage == "unsent" and "clock_timestamp" not in point.sql:
+            seen.append([statement.split()[0] for statement in point.sql.split("; ")])
+
+    with (
+        Proxy(urlsplit(postgres_url).port, note) as proxy,
+        Ledger(through(proxy.port, postgres_url)) as ledger,
+    ):
+        for key in ("first", "second"):
+            seen.clear()
+            handoff(ledger, ledger.agent("chat"), key)
+    notifying = ["SELECT"]  # Its answer is not waited for.
+    opening = ["WITH"], notifying
+    assert seen == [*opening, ["WITH"], notifying, ["SELECT"], ["BEGIN", "WITH"], ["COMMIT"]]
 
 
 def plan_of(conn, sql, params):
@@ -141,17 +154,13 @@ def test_waiting_for_all_reads_each_task_a_bounded_number_of_times(url, statemen
     assert sum(rows for _, _, rows in statements) < 100 * count
 
 
-def test_concurrent_callers_each_get_their_own_answer_or_error(ledger, chat):
-    def work(n):
-        try:
-            if n % 3 == 1:
-                return ledger.publish("inv_" + "0" * 38)
-            return chat.open(f"k{n}" if n % 3 else "taken", input=n).input
-        except (KeyConflict, UnknownInvocation) as error:
-            return type(error)
+def test_a_fan_in_is_saved_in_a_few_statements(postgres_url, statements):
+    async def main():
+        async with AsyncLedger(postgres_url) as ledger:
+            tasks = await asyncio.gather(*[ledger.agent("chat").open(str(n)) for n in range(100)])
+            await ledger.publish(tasks.pop(), "first")
+            statements.clear()
+            await asyncio.gather(*[ledger.publish(task, "x") for task in tasks])
 
-    chat.open("taken")
-    with ThreadPoolExecutor(16) as threads:
-        answers = list(threads.map(work, range(150)))
-    assert answers == [[KeyConflict, UnknownInvocation, n][n % 3] for n in range(150)]
-    assert len(chat.tasks()) == 51
+    asyncio.run(main())
+    assert 0 < sum(sql.startswith("WITH") for sql, _, _ in statements) < 10

@@ -27,8 +27,9 @@ def peers(kind, server, options):
             ratio = rate / race.best_peer(rates, workload)
             against = f"{ratio:6.2f}x the best peer" if name.startswith(race.OURS) else ""
             print(f"  {name:28}{rate:8,.0f}  {against}")
-    for name, seconds in race.wake_up(kind, server, 4 * options.rounds + 1).items():
-        print(f"wake-up across processes, {name}: {seconds * 1000:.1f} ms")
+    for pause in (0.05, 0.5):
+        for name, seconds in race.wake_up(kind, server, 4 * options.rounds + 1, pause).items():
+            print(f"wake-up across processes after {pause} s, {name}: {seconds * 1000:.1f} ms")
     return rates
 
 
@@ -38,7 +39,7 @@ def growth(kind, server, options):
             return apart(function, url, *arguments)
 
     if kind == "postgres":
-        print(f"ledger statements for a handoff: {measure(scale.statements_per_handoff):.1f}")
+        print("a handoff: {:.1f} requests, {:.1f} statements".format(*measure(scale.round_trips)))
         for count, rate in race.processes(server, options.rounds, options.seconds).items():
             print(f"{count} processes: {rate:,.0f} handoffs a second")
     else:
@@ -48,6 +49,10 @@ def growth(kind, server, options):
     print(
         f"10,000 blocked waits: {found['watchers']} watcher, {found['memory'] / MIB:.0f} MiB, "
         f"{found['idle']:.1%} of a core when idle, {found['looks']} reads for one publish"
+    )
+    rates = measure(scale.fan_in, 3000)
+    print(
+        "results a second for one agent: {:,.0f} from threads, {:,.0f} by a worker".format(*rates)
     )
     for count in (1_000, 10_000):
         print(f"all of {count:,} tasks: {measure(scale.wait_for_all, count) * 1e6:.0f} µs a task")

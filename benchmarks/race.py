@@ -15,6 +15,7 @@ CONTENDERS = {
     OURS: "ours:Settlement",
     "settlement, within a turn": "ours:WithinATurn",
     "settlement, a turn each": "ours:TurnEach",
+    "settlement, producer apart": "ours:ProducerApart",
     "DBOS": "dbos:Dbos",
     "Absurd": "absurd:Absurd",
     "eventsourcing": "stock:Stock",
@@ -62,8 +63,8 @@ def best_peer(rates, workload):
     return max(rates[w].get(peer, 0) for w in rivals for peer in PEERS)
 
 
-def wake_up(kind, server, samples):
-    """Median seconds from a publish in one process to a wait's return in another."""
+def wake_up(kind, server, samples, pause):
+    """Median seconds from a publish in one process to the return of a wait in another."""
     delays, pauses = defaultdict(list), random.Random(0)
     with ExitStack() as stack:
         pairs = {}
@@ -75,7 +76,7 @@ def wake_up(kind, server, samples):
             for name, (waiter, sender) in pairs.items():
                 address = waiter.call("expect")
                 waiter.ask("receive")
-                time.sleep(pauses.uniform(0.03, 0.06))  # At random, so as not to ride on a poll.
+                time.sleep(pause * pauses.uniform(0.7, 1.3))  # So as not to ride on a poll.
                 sender.call("send", address)
                 delays[name].append(waiter.answer())
     return {name: median(values) for name, values in delays.items()}

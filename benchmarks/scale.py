@@ -8,16 +8,20 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from statistics import median
+from urllib.parse import urlsplit
 
 import psutil
 import psycopg
 
 from benchmarks.contenders import BODY
 from benchmarks.contenders.ours import Settlement
-from settlement import AsyncLedger, Ledger
+from settlement import AsyncLedger, Ledger, Worker
 from settlement.store.session import Session
+from tests.support.postgres import through
+from tests.support.wire import Proxy
 
 MIB = 1024 * 1024
 BATCH = 1000
@@ -86,13 +90,13 @@ def _operations(ours, ledger, ids, keys):
 
 
 def _count_statements():
-    counter, fetch = [], Session.fetch
+    counter, execute = [], Session.execute
 
-    def counting(session, query, **params):
-        counter.append(query)
-        return fetch(session, query, **params)
+    def counting(session, sql, values=()):
+        counter.append(sql)
+        return execute(session, sql, values)
 
-    Session.fetch = counting
+    Session.execute = counting
     return counter
 
 
@@ -193,12 +197,31 @@ def start_up(url):
     return median(float(subprocess.check_output([*command, f"{url}{n}"])) for n in range(7))
 
 
-def statements_per_handoff(url):
-    """The ledger's statements whose answers are waited for, in one handoff on PostgreSQL."""
-    ours = Settlement(url)
-    with ours.ledger, ours.lane(0) as handoff:
-        handoff("warm")
-        statements = _count_statements()
-        for n in range(100):
-            handoff(f"k{n}")
-        return len(statements) / 100
+def round_trips(url):
+    """Requests and statements in one handoff on PostgreSQL, as a proxy counts them."""
+    seen = []
+
+    def note(point):
+        if point.stage == "unsent":
+            seen.append(len(point.sql.split("; ")))
+
+    with Proxy(urlsplit(url).port, note) as proxy:
+        ours = Settlement(through(proxy.port, url))
+        with ours.ledger, ours.lane(0) as handoff:
+            handoff("warm"), handoff("warmer")
+            seen.clear()
+            for n in range(100):
+                handoff(f"k{n}")
+            return len(seen) / 100, sum(seen) / 100
+
+
+def fan_in(url, count):
+    """Results a second for one agent, from a ledger that did not open them: by two ways."""
+    with Ledger(url) as caller, Ledger(url) as producer, ThreadPoolExecutor(16) as threads:
+        chat = caller.agent("chat")
+        tasks = chat.open_many([f"t{n}" for n in range(count)])
+        published = timed(lambda: list(threads.map(lambda t: producer.publish(t, BODY), tasks)))
+        tasks = chat.open_many([f"w{n}" for n in range(count)], target="worker", input="question")
+        with Worker(producer, {"worker": lambda input, attempt: BODY}):
+            worked = timed(lambda: chat.wait(tasks, mode="all", timeout=None))
+        return count / published, count / worked

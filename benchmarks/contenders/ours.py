@@ -9,11 +9,12 @@ from settlement import AsyncLedger, Ledger
 class Settlement(Contender):
     def __init__(self, url):
         super().__init__(url)
-        self.ledger = Ledger(url)
+        self.ledger = self.producer = Ledger(url)
+        self.async_ledger = AsyncLedger(url)
 
     def handoff(self, chat, key):
         task = chat.open(key)
-        self.ledger.publish(task.id, BODY)
+        self.producer.publish(task.id, BODY)
         results = chat.wait([task.id]).results
         with self.ledger.transaction() as conn:
             chat.admit(results, message_id=key, conn=conn)
@@ -49,8 +50,8 @@ class Settlement(Contender):
                 await chat.admit(results, message_id=key, conn=conn)
                 await conn.execute(self.insert, (key, results[0].value))
 
-        async with AsyncLedger(self.url) as ledger:
-            yield handoff
+        ledger = self.async_ledger
+        yield handoff
 
     def expect(self, key):
         """The address to send to, and a function that blocks until something is sent there."""
@@ -60,6 +61,14 @@ class Settlement(Contender):
 
     def send(self, address, value):
         self.ledger.publish(address, value)
+
+
+class ProducerApart(Settlement):
+    """As in another process: the producer remembers nothing of the open, and has to read."""
+
+    def __init__(self, url):
+        super().__init__(url)
+        self.producer = Ledger(url)
 
 
 class WithinATurn(Settlement):

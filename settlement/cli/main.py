@@ -4,7 +4,7 @@ import gc
 import sys
 from collections.abc import Callable
 from io import TextIOWrapper
-from typing import cast
+from typing import Annotated, cast
 
 import typer
 
@@ -19,6 +19,23 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # They could show a URL's password among the locals.
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"settlement {version('settlement')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _panel(title: str, *commands: Callable[..., None]) -> None:

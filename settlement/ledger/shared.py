@@ -30,8 +30,7 @@ def _backend(location: Location) -> Backend:
         from settlement.store.postgres import Postgres
     except ImportError as error:
         raise MissingExtra(
-            f"PostgreSQL needs psycopg and its pool ({error}); "
-            "install settlement with its `postgres` extra"
+            f"PostgreSQL needs psycopg ({error}); install settlement with its `postgres` extra"
         ) from None
     return Postgres(location.address, location.schema)
 

@@ -124,8 +124,8 @@ class Wire:
                 self._posted = True
                 return ()
             result = (yield from execute(self._pgconn))[0]
-        if self._owes_begin:
-            self._owes_begin = self._pgconn.transaction_status == IDLE
+        if sql == BEGIN:
+            self._owes_begin = result.status == _FAILED
         if result.status == _FAILED:
             self._mend(result)
             return (yield from self._exchange(sql, values, post))
@@ -156,7 +156,8 @@ class Wire:
         results += yield from fetch_many(pgconn)
         yield from fetch_many(pgconn)  # The pipeline's end.
         pgconn.exit_pipeline_mode()
-        return results[0] if results[0].status == _FAILED else results[1]
+        self._owes_begin = results[0].status == _FAILED
+        return results[0 if self._owes_begin else 1]
 
     def _prepare(self, sql: str, values: Sequence[Any]) -> PQGen[None]:
         name = b"ledger_%d" % next(self._numbers)

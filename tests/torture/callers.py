@@ -12,7 +12,7 @@ from tests.support.bridge import Bridge
 from tests.support.helpers import connect
 from tests.torture import records
 from tests.torture.producers import CALLEES
-from tests.torture.stage import entry
+from tests.torture.stage import entry, one_by_one
 
 FOR_EVER = 1_000_000
 _SCRIPT = """printf '\\n["%s", %s]' "$1" $PPID >> commands; printf %s "$1"; sleep "$2" """
@@ -66,7 +66,11 @@ class Caller:
         def ask_for(sort, count, input=None, **terms):
             keys = [f"{round}:{sort}:{n}" for n in range(count)]
             inputs = {key: {"for": f"{self.name}/{key}", **(input or {})} for key in keys}
-            tasks.extend(stage.opened(self.name, agent.open_many(inputs, **terms), sort))
+            if plan.random() < 0.3:
+                opened = one_by_one(lambda key: agent.open(key, input=inputs[key], **terms), keys)
+            else:
+                opened = agent.open_many(inputs, **terms)
+            tasks.extend(stage.opened(self.name, opened, sort))
             return tasks[-count:]
 
         ask_for("retried", 2, target=plan.choice(["work", "awaited"]), max_attempts=FOR_EVER)

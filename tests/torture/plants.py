@@ -18,7 +18,8 @@ def lost_result(command, events, now):
 
 def double_delivery(command, events, now):
     """The message commits, and the result stays queued."""
-    return [] if isinstance(command, c.Admit) and not command.request else events
+    admits = isinstance(command, c.Admit) and not (command.request or command.reserve)
+    return [] if admits else events
 
 
 BUGS = {"lost-result": lost_result, "double-delivery": double_delivery}

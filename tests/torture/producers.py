@@ -7,7 +7,7 @@ import uuid
 from contextlib import suppress
 
 from settlement import Ledger, NotDue, Worker
-from tests.torture.stage import PASSING
+from tests.torture.stage import PASSING, one_by_one
 
 CALLEES = ("callee-0", "callee-1", "callee-2")
 
@@ -25,12 +25,18 @@ class Labourer:
     def work(self, input, attempt):
         id = attempt.invocation.id
         if "bulk" in input:
-            self.stage.publish(input["bulk"], self.ledger.publish_many)
+            singly = random.random() < 0.5
+            self.stage.publish(
+                input["bulk"], self.publish_each if singly else self.ledger.publish_many
+            )
         elif random.random() < 0.2:
             with suppress(*PASSING):
                 attempt.progress("half way")
             time.sleep(random.uniform(0, 0.1))
         self.stage.publish({id: input["for"]}, lambda values: [attempt.publish(values[id])])
+
+    def publish_each(self, values):
+        return one_by_one(lambda id: self.ledger.publish(id, values[id]), values)
 
     async def awaited(self, input, attempt):
         id, by = attempt.invocation.id, uuid.uuid4().hex[:12]

@@ -4,6 +4,7 @@ import json
 import sqlite3
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.sharedctypes import RawArray, RawValue
 
@@ -17,6 +18,12 @@ PASSING = (Unavailable, RetryTransaction, psycopg.OperationalError, sqlite3.Oper
 """What an application must expect of a database that is being harmed."""
 
 _ROOM = 32
+
+
+def one_by_one(call, items):
+    """Single calls from several threads, which then share commits."""
+    with ThreadPoolExecutor(8) as threads:
+        return list(threads.map(call, items))
 
 
 class Stage:

@@ -142,7 +142,7 @@ class Hold:
 async def claim(core: Core, holds: Sequence[Hold], *, among_workers: bool) -> list[Hold]:
     """Start the attempts in one commit, and return those whose deadline has not passed.
 
-    `among_workers`, it waits for no agent, and leaves out what another has taken.
+    With `among_workers`, it waits for no agent, and leaves out what another has taken.
     """
     core.vault.check_unlocked()
 

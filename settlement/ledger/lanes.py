@@ -35,10 +35,7 @@ class Lanes:
     async def write(self, family: str, command: Command[T]) -> T:
         answer: T
         if family in self._alone or family in self._lanes:
-            lane = self._lanes.get(family) or self._lanes.setdefault(
-                family, self._group(self._join)
-            )
-            answer = await lane.submit(command)
+            answer = await self._lane(family).submit(command)
             return answer
         self._alone.add(family)
         try:
@@ -46,6 +43,9 @@ class Lanes:
         finally:
             self._alone.discard(family)
         return answer
+
+    def _lane(self, family: str) -> Group:
+        return self._lanes.get(family) or self._lanes.setdefault(family, self._group(self._join))
 
     async def _join(self, tickets: Iterable[Ticket]) -> None:
         group = list(islice(tickets, MOST))

@@ -75,12 +75,12 @@ class Shared:
                 raise UnsupportedFormat(f"{where} has format {found}; run `settlement migrate`")
             else:
                 raise NotALedger(f"{where} holds no ledger; check it, or run `settlement migrate`")
-        if self.vault.cipher and "secret" not in meta:
+        if "secret" not in meta and self.vault.cipher:
             meta = drive(self.backend.write(self._adopt_cipher))
+        elif "secret" not in meta:  # Once it has events, what it then says is final.
+            self.may_turn_encrypted = not drive(self.backend.read(_has_events))
+            meta = drive(self.backend.read(schema.read_meta))
         self.vault.unlock(meta.get("secret"))
-        self.may_turn_encrypted = not (
-            self.vault.encrypted or drive(self.backend.read(_has_events))
-        )
         self.backend.ledger_id = meta["ledger"]
         drive(self.backend.read(self.clock.now))
         self.opened = True

@@ -29,6 +29,7 @@ class SQLite:
         self.path = path
         self.writer = Slot(path, writes=True)
         self._readers = [Slot(path) for _ in range(READERS)]
+        self._listener = Slot(path)
         self._group = Group(self.commit)
 
     def prepare(self, *, create: bool) -> None:
@@ -99,7 +100,8 @@ class SQLite:
         return AsyncSQLite(self)
 
     def feed(self) -> SQLiteFeed:
-        return SQLiteFeed(Slot(self.path))
+        self._listener = Slot(self.path)
+        return SQLiteFeed(self._listener)
 
     def session(self, driver: SQLiteDriver) -> Session:
         return SQLiteSession(driver, borrowed=True, has_lock=False)
@@ -110,6 +112,8 @@ class SQLite:
         return path == self.path or (os.path.exists(path) and os.path.samefile(path, self.path))
 
     async def close(self) -> None:
+        """The last connection to close moves the log into the file, which is then whole."""
+        self._listener.close(patience=1)
         for slot in (*self._readers, self.writer):
             slot.close()
 

@@ -73,10 +73,10 @@ class Slot:
     def busy(self) -> Unavailable:
         return Unavailable(f"another thread kept {self.path!r} locked for {PATIENCE:g} s")
 
-    def close(self) -> None:
-        """Close now or, if the slot is in use, when it is released."""
+    def close(self, patience: float = 0) -> None:
+        """Close now or, if the slot stays in use, when it is released."""
         self._closed = True
-        if self._lock.acquire(blocking=False):
+        if self._lock.acquire(timeout=patience):
             self.release()
 
     def _connect(self) -> None:

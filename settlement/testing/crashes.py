@@ -117,11 +117,11 @@ def _precede(owner: type, method: str, hook: Callable[..., None]) -> None:
 def _watch_psycopg() -> None:
     import psycopg
 
+    from settlement.store.borrowed import is_mid_transaction
     from settlement.store.postgres_wire import Wire
 
     def statement(conn: Any, query: object) -> None:
-        in_block = conn.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE
-        _before(conn, str(query), autocommits=conn.autocommit and not in_block)
+        _before(conn, str(query), autocommits=conn.autocommit and not is_mid_transaction(conn))
 
     def execute(cursor: Any, query: object, *_: object, **__: object) -> None:
         statement(cursor.connection, query)

@@ -1,5 +1,7 @@
 """`settlement demo`, with its real processes."""
 
+from importlib.metadata import version
+
 from tests.support.cli import as_process
 from tests.support.helpers import is_postgres, sql
 
@@ -48,3 +50,7 @@ def test_the_demo_needs_no_database_and_no_extras_and_leaves_nothing(tmp_path, m
     ran = as_process("demo", "--db", "postgresql://127.0.0.1/none", PYTHONPATH=str(blocked))
     assert ran.code == 2
     assert "`postgres` extra" in ran.err
+
+
+def test_the_command_tells_its_version():
+    assert as_process("--version").out == f"settlement {version('settlement')}\n"

@@ -1,12 +1,14 @@
-"""The ledger's own connections: what the application can do with one that it is lent."""
+"""The ledger's own connections: how they are lent, shared, replaced and closed."""
 
 import asyncio
+import os
 from contextlib import closing
 
 import pytest
 
 from settlement import AsyncLedger, InvalidArgument, Ledger, Unavailable
 from settlement.store import postgres_pool
+from settlement.store.sqlite_feed import SQLiteFeed
 from tests.support.helpers import Transcript, connect, eventually, sql
 from tests.support.hosts import in_a_loop
 
@@ -139,3 +141,13 @@ async def test_the_event_loop_runs_on_while_another_process_holds_sqlites_lock(s
                 assert [result.value for result in await chat.inbox()] == [large]
             assert not writes.done()
         assert all(task.created for task in await writes)
+
+
+def test_a_sqlite_file_is_whole_once_the_ledger_is_closed(sqlite_url, monkeypatch):
+    listening, listen = [], SQLiteFeed.listen
+    monkeypatch.setattr(SQLiteFeed, "listen", lambda *args: listening.append(1) or listen(*args))
+    with Ledger(sqlite_url) as ledger:
+        chat = ledger.agent("chat")
+        chat.wait(chat.open("key"), timeout=0.05)
+        eventually(lambda: listening)
+    assert not os.path.exists(sqlite_url + "-wal")

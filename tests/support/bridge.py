@@ -12,6 +12,7 @@ class Bridge:
     def __init__(self):
         self.loop = asyncio.new_event_loop()
         self._local = threading.local()
+        self._serving = []  # Or the task of a thread that has ended would be collected, noisily.
         self._thread = threading.Thread(target=self._run_loop, daemon=True)
         self._thread.start()
 
@@ -33,7 +34,8 @@ class Bridge:
     def call(self, function):
         if not hasattr(self._local, "calls"):
             self._local.calls = asyncio.Queue()
-            asyncio.run_coroutine_threadsafe(self._serve(self._local.calls), self.loop)
+            serving = self._serve(self._local.calls)
+            self._serving.append(asyncio.run_coroutine_threadsafe(serving, self.loop))
         future = Future()
         self.loop.call_soon_threadsafe(self._local.calls.put_nowait, (function, future))
         return self.wrap(future.result())

@@ -89,15 +89,17 @@ def _operations(ours, ledger, ids, keys):
     }
 
 
-def _count_statements():
-    counter, execute = [], Session.execute
+def _note_looks():
+    """A list that grows with each read of invocations."""
+    looks, execute = [], Session.execute
 
-    def counting(session, sql, values=()):
-        counter.append(sql)
+    def noting(session, sql, values=()):
+        if "i.snapshot" in sql:
+            looks.append(sql)
         return execute(session, sql, values)
 
-    Session.execute = counting
-    return counter
+    Session.execute = noting
+    return looks
 
 
 def blocked_waits(url, count):
@@ -107,15 +109,15 @@ def blocked_waits(url, count):
         async with AsyncLedger(url) as ledger:
             agents = [ledger.agent(f"chat-{n}") for n in range(count)]
             tasks = [await agent.open("k") for agent in agents]
-            statements = _count_statements()
+            looks = _note_looks()
             waits = [asyncio.create_task(agent.wait(timeout=3600)) for agent in agents]
             seen = None
-            while seen != (seen := len(statements)):
+            while seen != (seen := len(looks)):
                 await asyncio.sleep(2)
             cpu = time.process_time()
             await asyncio.sleep(3)
             idle = (time.process_time() - cpu) / 3
-            statements.clear()
+            looks.clear()
             await ledger.publish(tasks[0].id, BODY)
             await waits[0]
             await asyncio.sleep(1)
@@ -123,7 +125,7 @@ def blocked_waits(url, count):
                 "watchers": sum(t.name == "settlement-watcher" for t in threading.enumerate()),
                 "memory": peak_memory(),
                 "idle": idle,
-                "looks": sum("i.snapshot" in query for query in statements),
+                "looks": len(looks),
             }
             for wait in waits:
                 wait.cancel()

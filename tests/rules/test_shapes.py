@@ -53,3 +53,7 @@ def test_a_command_asks_for_nothing_unusual_by_default():
     assert set_fields(c.StartTurn("", 0)) == {"binding": "conversation"}
     for command in (c.Admit(""), c.Conclude(False), c.EndTurn(""), c.TakeCall("")):
         assert set_fields(command) == {}
+
+
+def test_no_kind_of_activity_cancels_out_another():
+    assert AgentState("p", calls_taken=4, tally=Tally(opened=1, settled=2)).activity == 7

@@ -207,7 +207,7 @@ S = TypeVar("S", InvocationState, AgentState)
 
 
 def _updater(kind: type[S]) -> Callable[[S, Mapping[str, Any]], S]:
-    """Like `_replace`, at a third of the cost: it looks up only the fields that change."""
+    """Like `_replace`, but quicker: it looks up only the fields that change."""
     places = {name: place for place, name in enumerate(kind._fields)}
 
     def updated(state: S, changes: Mapping[str, Any]) -> S:

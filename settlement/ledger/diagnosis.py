@@ -12,6 +12,7 @@ from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.vocabulary import State
 from settlement.ledger import arguments
 from settlement.ledger.leases import read_leases
+from settlement.ledger.reading import agent_state
 from settlement.ledger.shared import Shared
 from settlement.ledger.unit import fetch_tasks, unknown
 from settlement.store import audit_queries, queries
@@ -86,8 +87,7 @@ def _ids_of(agent: str | None) -> dict[str, str]:
 
 
 def _agent(session: Session, name: str) -> AgentState:
-    found = fetch(session, queries.AGENT, agent=agent_id(name))
-    return rows.agent_from(found[0][1]) if found and found[0][0] else AgentState(name)
+    return drive(agent_state(session, name))
 
 
 def _scene(

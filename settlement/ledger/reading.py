@@ -7,7 +7,7 @@ from projections import pages, rows, views
 from projections.views import AgentStatus, Invocation, Output, Result
 from projections.waits import Budget, batch
 from settlement.domain.errors import CorruptLedger, NoResult, ResultErased, UnknownInvocation
-from settlement.domain.identity import family
+from settlement.domain.identity import agent_id, family
 from settlement.domain.ownership import check_owner
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.values import utf8
@@ -131,15 +131,15 @@ async def tasks(caller: Caller, state: str | None) -> list[Invocation]:
     return await caller.core.read(job)
 
 
-async def agent_state(session: Session, caller: Caller) -> AgentState:
-    found = await session.fetch(queries.AGENT, agent=caller.id)
-    return rows.agent_from(found[0][1]) if found and found[0][0] else AgentState(caller.name)
+async def agent_state(session: Session, name: str) -> AgentState:
+    found = await session.fetch(queries.AGENT, agent=agent_id(name))
+    return rows.agent_from(found[0][1]) if found and found[0][0] else AgentState(name)
 
 
 async def status(caller: Caller) -> AgentStatus:
     async def job(session: Session) -> AgentStatus:
         return views.status(
-            await agent_state(session, caller), await caller.core.clock.now(session)
+            await agent_state(session, caller.name), await caller.core.clock.now(session)
         )
 
     return await caller.core.read(job)

@@ -35,10 +35,6 @@ def _backend(location: Location) -> Backend:
     return Postgres(location.address, location.schema)
 
 
-async def _has_events(session: Session) -> bool:
-    return bool(await session.fetch(queries.ANY_EVENT))
-
-
 class Shared:
     def __init__(
         self,
@@ -78,7 +74,7 @@ class Shared:
         if "secret" not in meta and self.vault.cipher:
             meta = drive(self.backend.write(self._adopt_cipher))
         elif "secret" not in meta:  # Once it has events, what it then says is final.
-            self.may_turn_encrypted = not drive(self.backend.read(_has_events))
+            self.may_turn_encrypted = drive(self.backend.read(Session.is_empty))
             meta = drive(self.backend.read(schema.read_meta))
         self.vault.unlock(meta.get("secret"))
         self.backend.ledger_id = meta["ledger"]
@@ -94,7 +90,7 @@ class Shared:
         """Another process may have encrypted it while it was empty. Call this under a lock."""
         self.vault.unlock((await schema.read_meta(session)).get("secret"))
         self.vault.check_unlocked()
-        if not session.borrowed and await _has_events(session):
+        if not (session.borrowed or await session.is_empty()):
             self.may_turn_encrypted = False
 
     def check_open(self) -> None:

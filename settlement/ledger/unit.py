@@ -61,6 +61,10 @@ class Unit:
         self._ended_parents: list[str] = []
         self._born: dict[str, list[str]] = {}  # By parent, the children that are not yet saved.
 
+    @property
+    def agent_ids(self) -> list[str]:
+        return [agent_id(name) for name in self.agents]
+
     # Load.
 
     async def agent(self, name: str) -> AgentState:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Generic
 
 from settlement.domain.errors import CorruptLedger, Refusal
-from settlement.domain.identity import agent_id
 from settlement.ledger import telemetry
 from settlement.ledger.shared import Shared
 from settlement.ledger.unit import Stale, Unit
@@ -56,25 +55,25 @@ class Write(Generic[T]):
                 pass
             except (Refusal, CorruptLedger):
                 # The application's transaction may be reading an old snapshot; a lock tells.
-                unproven = session.borrowed and not locked.issuperset(map(agent_id, unit.agents))
+                unproven = session.borrowed and not locked.issuperset(unit.agent_ids)
                 if not (unit.guessed or unproven):
                     raise
             else:
                 if unit.changes.bodies and self._shared.may_turn_encrypted:
-                    await session.lock([agent_id(name) for name in unit.agents])
+                    await session.lock(unit.agent_ids)
                     await self._shared.check_still_plain(session)
                 self._last = unit, answer
                 if await unit.save():
                     return answer
                 self._last = None
             if not unit.guessed:
-                locked.update(map(agent_id, unit.agents))
+                locked.update(unit.agent_ids)
                 await session.lock(locked)
             self._may_guess = False
 
 
 async def _was_saved(session: Session, unit: Unit) -> bool:
-    await session.lock([agent_id(name) for name in unit.agents])  # Outwait a commit in flight.
+    await session.lock(unit.agent_ids)  # Outwait a commit in flight.
     stream, version, _, state, *_ = unit.changes.events[0]
     stored = await session.fetch(
         queries.STREAM, stream=stream, after=version - 1, until=version, limit=1

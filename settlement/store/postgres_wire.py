@@ -1,4 +1,4 @@
-"""Runs statements on the ledger's own psycopg connections, at a fraction of a cursor's cost.
+"""Runs statements on the ledger's own psycopg connections, without the cost of a cursor.
 
 It speaks to libpq as psycopg itself does: in generators, which the connection's `wait` drives,
 blocking or on the event loop.

@@ -88,7 +88,7 @@ class ThreadSignal:
 
 
 class ThreadSeats:
-    """`threading.Semaphore` is written in Python, and costs ten times as much."""
+    """`threading.Semaphore` is written in Python, and this is on the path of every call."""
 
     def __init__(self, count: int) -> None:
         self._free = SimpleQueue[bool]()

@@ -13,7 +13,7 @@ from settlement.store.runtime import Seats, Signal, T
 
 
 class LoopSignal:
-    """Like an `asyncio.Event` under a timeout, at a third of the cost, and safe for threads."""
+    """Like an `asyncio.Event` under a timeout, but lighter, and safe for threads."""
 
     def __init__(self) -> None:
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()

@@ -149,12 +149,15 @@ class Session(ABC):
     async def lock_all(self) -> None:
         """Keep every other writer out until the transaction ends."""
 
+    async def is_empty(self) -> bool:
+        return not await self.fetch(queries.ANY_EVENT)
+
     async def claim_if_empty(self) -> bool:
         """Whether the ledger is empty, which it then stays for all others until the commit."""
-        if await self.fetch(queries.ANY_EVENT):
+        if not await self.is_empty():
             return False
         await self.lock_all()
-        return not await self.fetch(queries.ANY_EVENT)
+        return await self.is_empty()
 
     def keep_locks(self) -> None:  # noqa: B027 - SQLite has only the one
         """Say that writes follow, so that a later `lock` may not start the transaction over."""

@@ -11,7 +11,7 @@ from settlement.store.sqlite_slots import Slot
 from settlement.store.watcher import EVERYONE
 
 # Seconds between looks: at the signals while the file is in use, and else at the time when its
-# log was last written, which costs half as much.
+# log was last written, which takes no lock.
 BUSY_POLL, QUIET_POLL = 0.004, 0.014
 
 QUIET_AFTER = 0.25

@@ -27,18 +27,18 @@ _EXPORTS = {
     "settlement.domain.vocabulary": """
         Binding Disposition Kind Mode Outcome Reason Route Settlement State Status
     """,
-    "settlement.ledger.aio.agent": "AsyncAgent AsyncTurn",
-    "settlement.ledger.aio.attempt": "AsyncAttempt",
-    "settlement.ledger.aio.ledger": "AsyncLedger",
-    "settlement.ledger.audit": "VerifyReport",
-    "settlement.ledger.erasure": "PruneReport",
-    "settlement.ledger.expiry": "SweepReport",
-    "settlement.ledger.findings": "Problem",
-    "settlement.ledger.rebuild": "RebuildReport",
-    "settlement.ledger.sync.agent": "Agent Turn",
-    "settlement.ledger.sync.attempt": "Attempt",
-    "settlement.ledger.sync.ledger": "Ledger",
-    "settlement.ledger.transfer": "TransferReport",
+    "settlement.ledger.api.aio.agent": "AsyncAgent AsyncTurn",
+    "settlement.ledger.api.aio.attempt": "AsyncAttempt",
+    "settlement.ledger.api.aio.ledger": "AsyncLedger",
+    "settlement.ledger.audit.verify": "VerifyReport",
+    "settlement.ledger.admin.erasure": "PruneReport",
+    "settlement.ledger.operations.expiry": "SweepReport",
+    "settlement.ledger.audit.findings": "Problem",
+    "settlement.ledger.admin.rebuild": "RebuildReport",
+    "settlement.ledger.api.sync.agent": "Agent Turn",
+    "settlement.ledger.api.sync.attempt": "Attempt",
+    "settlement.ledger.api.sync.ledger": "Ledger",
+    "settlement.ledger.admin.transfer": "TransferReport",
     "settlement.producers.command": "start_command start_command_async",
     "settlement.producers.worker": "Worker",
 }
@@ -109,18 +109,18 @@ if TYPE_CHECKING:
         State as State,
         Status as Status,
     )
-    from settlement.ledger.aio.agent import AsyncAgent as AsyncAgent, AsyncTurn as AsyncTurn
-    from settlement.ledger.aio.attempt import AsyncAttempt as AsyncAttempt
-    from settlement.ledger.aio.ledger import AsyncLedger as AsyncLedger
-    from settlement.ledger.audit import VerifyReport as VerifyReport
-    from settlement.ledger.erasure import PruneReport as PruneReport
-    from settlement.ledger.expiry import SweepReport as SweepReport
-    from settlement.ledger.findings import Problem as Problem
-    from settlement.ledger.rebuild import RebuildReport as RebuildReport
-    from settlement.ledger.sync.agent import Agent as Agent, Turn as Turn
-    from settlement.ledger.sync.attempt import Attempt as Attempt
-    from settlement.ledger.sync.ledger import Ledger as Ledger
-    from settlement.ledger.transfer import TransferReport as TransferReport
+    from settlement.ledger.admin.erasure import PruneReport as PruneReport
+    from settlement.ledger.admin.rebuild import RebuildReport as RebuildReport
+    from settlement.ledger.admin.transfer import TransferReport as TransferReport
+    from settlement.ledger.api.aio.agent import AsyncAgent as AsyncAgent, AsyncTurn as AsyncTurn
+    from settlement.ledger.api.aio.attempt import AsyncAttempt as AsyncAttempt
+    from settlement.ledger.api.aio.ledger import AsyncLedger as AsyncLedger
+    from settlement.ledger.api.sync.agent import Agent as Agent, Turn as Turn
+    from settlement.ledger.api.sync.attempt import Attempt as Attempt
+    from settlement.ledger.api.sync.ledger import Ledger as Ledger
+    from settlement.ledger.audit.findings import Problem as Problem
+    from settlement.ledger.audit.verify import VerifyReport as VerifyReport
+    from settlement.ledger.operations.expiry import SweepReport as SweepReport
     from settlement.producers.command import (
         start_command as start_command,
         start_command_async as start_command_async,

@@ -17,11 +17,11 @@ import settlement
 from settlement.domain.invocation import TRANSITIONS
 
 ROOT = Path(__file__).resolve().parent.parent
-SOURCE, TARGET = ROOT / "settlement/ledger/aio", ROOT / "settlement/ledger/sync"
+SOURCE, TARGET = ROOT / "settlement/ledger/api/aio", ROOT / "settlement/ledger/api/sync"
 PROTOCOL = ROOT / "docs/protocol.md"
 
 HANDLES = ("Ledger", "Agent", "Turn", "Attempt", "Audit", "Admin")
-RENAMES = {f"Async{name}": name for name in HANDLES} | {"aio": "sync", "core_asyncio": "core"}
+RENAMES = {f"Async{name}": name for name in HANDLES} | {"aio": "sync", "engine_asyncio": "engine"}
 
 REFERENCE_INTRO = """\
 <!-- Generated from the docstrings by `make generate`. Do not edit. -->
@@ -79,7 +79,7 @@ def handle_section(name: str, cls: type) -> list[str]:
 
 
 def reference() -> Iterator[tuple[Path, str]]:
-    from settlement.ledger.sync import operator  # Only now is it up to date.
+    from settlement.ledger.api.sync import operator  # Only now is it up to date.
 
     public = {name: getattr(settlement, name) for name in settlement.__all__}
     classes = {name: cls for name, cls in public.items() if inspect.isclass(cls)}

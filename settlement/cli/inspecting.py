@@ -37,7 +37,7 @@ def _selection(ledger: "Ledger", subject: str | None, agent: str | None) -> dict
 
 
 def _now(ledger: "Ledger") -> datetime:
-    return datetime.fromtimestamp(options.shared(ledger).clock.estimate(), UTC)
+    return datetime.fromtimestamp(options.resources(ledger).clock.estimate(), UTC)
 
 
 def trail(
@@ -122,11 +122,11 @@ def tasks(
     """List the invocations that were opened last, newest first."""
     from projections import views
     from projections.stories import duration
-    from settlement.ledger.diagnosis import newest
+    from settlement.ledger.audit.diagnosis import newest
 
     with options.existing(db, schema) as ledger:
         agent = None if agent is None else options.known_agent(ledger, agent)
-        found, now = newest(options.shared(ledger), agent, state, limit + 1), _now(ledger)
+        found, now = newest(options.resources(ledger), agent, state, limit + 1), _now(ledger)
     listed = found[:limit]
     if as_json:
         rows = [terminal.fields(views.invocation(task, None, None)) for task in listed]

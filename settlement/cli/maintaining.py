@@ -79,7 +79,7 @@ def migrate(db: Db, as_json: Json = False, schema: Schema = None) -> None:
     from settlement.store.schema import MIGRATIONS
 
     with options.connect(db, schema, create=True) as ledger:
-        encrypted = options.shared(ledger).vault.encrypted
+        encrypted = options.resources(ledger).codec.encrypted
     text = (
         f"The ledger has format {len(MIGRATIONS)}, and is {'' if encrypted else 'not '}encrypted."
     )
@@ -94,7 +94,7 @@ def schema(
 ) -> None:
     """Print the SQL that creates or migrates a ledger, for your own migration tool."""
     from settlement.domain.identity import checked_name
-    from settlement.store.postgres_session import quoted
+    from settlement.store.postgres.session import quoted
     from settlement.store.schema import MIGRATIONS, statements
 
     if since > len(MIGRATIONS):
@@ -128,11 +128,11 @@ def import_(
     schema: Schema = None,
 ) -> None:
     """Check an export and load it into a new ledger: all or nothing, and repeatable."""
-    from settlement.ledger import transfer
+    from settlement.ledger.admin import transfer
 
     # Before connecting: a new ledger would take a wrong key for good.
     export = transfer.open_export(file, options.cipher())
     with options.connect(db, schema, create=True) as ledger, terminal.progress("Importing") as bar:
-        done = transfer.load(ledger._core, export, bar)
+        done = transfer.load(ledger._engine, export, bar)
     verb = "Already there" if done.duplicate else "Imported"
     terminal.report(done, as_json, f"{verb}: {done.events:,} events, {done.bodies:,} bodies.")

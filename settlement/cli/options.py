@@ -14,7 +14,7 @@ from settlement.domain.errors import InvalidArgument, MissingExtra, UnknownInvoc
 if TYPE_CHECKING:
     from eventsourcing.persistence import Cipher
 
-    from settlement.ledger.shared import Shared
+    from settlement.ledger.engine.resources import Resources
 
 DB, SCHEMA, KEY = "SETTLEMENT_DB", "SETTLEMENT_SCHEMA", "SETTLEMENT_CIPHER_KEY"
 
@@ -45,27 +45,27 @@ def connect(db: str, schema: str | None, *, create: bool = False) -> settlement.
 def existing(db: str, schema: str | None, *, bodies: bool = False) -> settlement.Ledger:
     """Uses the key only where it is needed: a cipher would turn an empty ledger encrypted."""
     ledger = settlement.Ledger(db, schema=schema, create=False)
-    if bodies and shared(ledger).vault.encrypted:
+    if bodies and resources(ledger).codec.encrypted:
         ledger.close()
         return connect(db, schema)
     return ledger
 
 
-def shared(ledger: settlement.Ledger) -> Shared:
-    return ledger._core.shared
+def resources(ledger: settlement.Ledger) -> Resources:
+    return ledger._engine.resources
 
 
 def full_id(ledger: settlement.Ledger, prefix: str) -> str:
-    from settlement.ledger import trails
+    from settlement.ledger.audit import trails
 
-    return trails.find(shared(ledger), prefix)
+    return trails.find(resources(ledger), prefix)
 
 
 def known_agent(ledger: settlement.Ledger, name: str) -> str:
     """The library takes any name for an idle agent; at a terminal it is more likely a slip."""
-    from settlement.ledger import diagnosis
+    from settlement.ledger.audit import diagnosis
 
-    if not diagnosis.knows(shared(ledger), name):
+    if not diagnosis.knows(resources(ledger), name):
         raise UnknownInvocation(f"this ledger has no agent {name!r}; see `settlement tasks`")
     return name
 

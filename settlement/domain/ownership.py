@@ -7,7 +7,7 @@ from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Binding
 
 
-class Standpoint(NamedTuple):
+class Requester(NamedTuple):
     """The agent that is asking and, within a turn, on whose behalf."""
 
     agent: str
@@ -26,7 +26,7 @@ def check_owner(agent: str, task: InvocationState) -> None:
         raise NotOwner(f"{task.id} belongs to agent {task.agent!r}, not to {agent!r}")
 
 
-def claim(asker: Standpoint, task: InvocationState) -> str | None:
+def claim(asker: Requester, task: InvocationState) -> str | None:
     """Allow `asker` to wait for or admit `task`, and name the work item to hand over to."""
     check_owner(asker.agent, task)
     if asker.binding is Binding.CONTROL and task.turn != asker.turn:
@@ -43,7 +43,7 @@ def claim(asker: Standpoint, task: InvocationState) -> str | None:
     return task.work_item if hands_over else None
 
 
-def may_claim(asker: Standpoint, task: InvocationState) -> bool:
+def may_claim(asker: Requester, task: InvocationState) -> bool:
     try:
         claim(asker, task)
     except NotOwner:

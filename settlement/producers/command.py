@@ -16,12 +16,13 @@ from projections.views import Invocation
 from settlement.domain.errors import InvalidArgument, NestedTransaction
 from settlement.domain.values import Error
 from settlement.domain.vocabulary import Kind, State
-from settlement.ledger import arguments, ending, opening, reading
-from settlement.ledger.caller import Caller
+from settlement.ledger import arguments
+from settlement.ledger.operations import ending, opening, reading
+from settlement.ledger.operations.caller import Caller
 
 if TYPE_CHECKING:
-    from settlement.ledger.aio.agent import AsyncAgent
-    from settlement.ledger.sync.agent import Agent
+    from settlement.ledger.api.aio.agent import AsyncAgent
+    from settlement.ledger.api.sync.agent import Agent
 
 MAX_OUTPUT = 1024 * 1024
 """Storing text can take 30 times its size in memory. This keeps a supervisor under 100 MiB."""
@@ -62,10 +63,10 @@ async def start_command_async(
 
 
 async def _start(caller: Caller, key: str, argv: Argv, options: CommandOptions) -> Invocation:
-    core = caller.core
+    engine = caller.engine
     if unknown := options.keys() - CommandOptions.__optional_keys__:
         raise TypeError(f"start_command() has no option {min(unknown)!r}")
-    if await core.enclosing_block(None):
+    if await engine.enclosing_block(None):
         raise NestedTransaction("a command cannot be rolled back; start it outside the transaction")
     words, cwd, env = _words(argv), options.get("cwd"), _environment(options.get("env"))
     cwd = None if cwd is None else os.fspath(cwd)
@@ -88,20 +89,20 @@ async def _start(caller: Caller, key: str, argv: Argv, options: CommandOptions) 
     if task.state is not State.PENDING or task.attempts:
         return task
     orders = {
-        "url": core.shared.location.address,
-        "schema": core.shared.location.schema,
-        "lease": core.keeper.seconds,
-        "cipher": core.vault.cipher,
+        "url": engine.resources.location.address,
+        "schema": engine.resources.location.schema,
+        "lease": engine.renewer.seconds,
+        "cipher": engine.codec.cipher,
         "id": task.id,
         "env": env,
         "max_output": max_output,
     }
-    complaint = await core.runtime.offload(lambda: _launch(orders))
-    latest = await reading.get(core, task.id)
+    complaint = await engine.runtime.offload(lambda: _launch(orders))
+    latest = await reading.get(engine, task.id)
     if latest.state is State.PENDING and not latest.attempts:
         cause = Error("SupervisorFailed", complaint or "the supervisor died as it started")
-        await ending.publish(core, task.id, None, "failed", cause, None)
-        latest = await reading.get(core, task.id)
+        await ending.publish(engine, task.id, None, "failed", cause, None)
+        latest = await reading.get(engine, task.id)
     return replace(latest, created=task.created)
 
 

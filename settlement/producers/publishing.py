@@ -4,7 +4,7 @@ import time
 
 from settlement.domain.errors import Unavailable
 from settlement.domain.values import Error
-from settlement.ledger.sync.attempt import Attempt
+from settlement.ledger.api.sync.attempt import Attempt
 
 PUBLISH_FOR = 3600.0
 """Seconds for which a result waits for the database to come back, if it is still wanted."""

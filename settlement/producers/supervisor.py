@@ -12,13 +12,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from settlement.concurrency.runtime import drive
 from settlement.domain.errors import StorageError
 from settlement.domain.values import Error
-from settlement.ledger.sync.attempt import Attempt
-from settlement.ledger.sync.ledger import Ledger
+from settlement.ledger.api.sync.attempt import Attempt
+from settlement.ledger.api.sync.ledger import Ledger
 from settlement.producers.capture import Capture
 from settlement.producers.publishing import publish_patiently
-from settlement.store.runtime import drive
 
 if TYPE_CHECKING:
     from eventsourcing.persistence import Cipher

@@ -13,28 +13,29 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from projections import rows
+from settlement.concurrency.runtime import drive
+from settlement.concurrency.signals import exit_on_sigterm
 from settlement.domain.errors import (
     InvalidArgument,
     LedgerClosed,
     SettlementError,
 )
 from settlement.domain.identity import checked_name
-from settlement.ledger import arguments, expiry
-from settlement.ledger.aio.attempt import AsyncAttempt
-from settlement.ledger.attempts import Hold, claim
-from settlement.ledger.core import SyncCore
-from settlement.ledger.core_asyncio import AsyncCore
-from settlement.ledger.signals import exit_on_sigterm
-from settlement.ledger.sync.attempt import Attempt
+from settlement.ledger import arguments
+from settlement.ledger.api.aio.attempt import AsyncAttempt
+from settlement.ledger.api.sync.attempt import Attempt
+from settlement.ledger.engine.engine import SyncEngine
+from settlement.ledger.engine.engine_asyncio import AsyncEngine
+from settlement.ledger.operations import expiry
+from settlement.ledger.operations.attempts import AttemptLease, claim
 from settlement.producers.publishing import publish_patiently
 from settlement.store import queries
-from settlement.store.runtime import drive
 from settlement.store.session import Session
 from settlement.store.threaded import Threaded
 
 if TYPE_CHECKING:
-    from settlement.ledger.aio.ledger import AsyncLedger
-    from settlement.ledger.sync.ledger import Ledger
+    from settlement.ledger.api.aio.ledger import AsyncLedger
+    from settlement.ledger.api.sync.ledger import Ledger
 
 LOOK_EVERY = 0.5
 """Seconds between looks for work that no notification told of, and for lapsed leases."""
@@ -68,11 +69,11 @@ class Worker:
             isinstance(functions, Mapping) and functions and all(map(callable, functions.values()))
         ):
             raise InvalidArgument("a worker needs a dict from target name to function")
-        self._ledger_core = ledger._core
+        self._ledger_engine = ledger._engine
         self._functions = {checked_name(name, "target"): f for name, f in functions.items()}
         self._concurrency = arguments.count(concurrency, "concurrency")
         self._grace = arguments.seconds(grace, "grace")
-        self._busy: dict[Hold, threading.Thread] = {}
+        self._busy: dict[AttemptLease, threading.Thread] = {}
         self._stopping = threading.Event()
         self._resources = ExitStack()
 
@@ -94,7 +95,7 @@ class Worker:
             self._shut_down()
 
     async def __aenter__(self) -> Self:
-        native = self._ledger_core if isinstance(self._ledger_core, AsyncCore) else None
+        native = self._ledger_engine if isinstance(self._ledger_engine, AsyncEngine) else None
         if native:
             await native.open()
         self._connect(native)
@@ -103,20 +104,20 @@ class Worker:
     async def __aexit__(self, *_: object) -> None:
         self.stop()
         with self._resources:
-            await self._async_core.runtime.finish(asyncio.to_thread(self._shut_down))
+            await self._async_engine.runtime.finish(asyncio.to_thread(self._shut_down))
 
-    def _connect(self, native: AsyncCore | None) -> None:
+    def _connect(self, native: AsyncEngine | None) -> None:
         """Either kind of function may run on either kind of ledger, so both cores are needed."""
-        shared = self._ledger_core.shared
-        self._core = SyncCore(shared)
-        self._async_core = native or AsyncCore(shared, Threaded(shared.backend))
-        shared.vault.check_unlocked()
+        resources = self._ledger_engine.resources
+        self._engine = SyncEngine(resources)
+        self._async_engine = native or AsyncEngine(resources, Threaded(resources.backend))
+        resources.codec.check_unlocked()
 
     def _start(self, loop: asyncio.AbstractEventLoop) -> Self:
         self._loop = loop
         self._resources.enter_context(exit_on_sigterm())
         self._resources.callback(self._stopping.clear)
-        self._watch = self._core.watch(*map(rows.work_queue, self._functions))
+        self._watch = self._engine.watch(*map(rows.work_queue, self._functions))
         self._claimer = threading.Thread(target=self._claim, name="settlement-worker", daemon=True)
         self._claimer.start()
         return self
@@ -143,7 +144,7 @@ class Worker:
                 try:
                     if time.monotonic() >= sweep_at:
                         sweep_at = time.monotonic() + LOOK_EVERY
-                        drive(expiry.sweep(self._core, patience=1))
+                        drive(expiry.sweep(self._engine, patience=1))
                     if self._fill():
                         continue
                 except LedgerClosed:
@@ -157,7 +158,7 @@ class Worker:
         """Start the oldest offers that there is room for. True if there may be more."""
         if len(self._busy) >= self._concurrency:
             return False
-        offers, moved = drive(self._core.read(self._offers, patience=1)), False
+        offers, moved = drive(self._engine.read(self._offers, patience=1)), False
         while offers and not self._stopping.is_set():
             if not (room := self._concurrency - len(self._busy)):
                 break
@@ -167,9 +168,9 @@ class Worker:
 
     def _take(self, ids: list[str]) -> bool:
         """Start those that no other worker has. False if none could be looked at."""
-        holds = [Hold(self._core, id) for id in ids]
+        holds = [AttemptLease(self._engine, id) for id in ids]
         try:
-            started = drive(claim(self._core, holds, among_workers=True))
+            started = drive(claim(self._engine, holds, among_workers=True))
         except SettlementError as error:
             if len(ids) > 1:  # One that is held or damaged must not keep back the others.
                 return sum(self._take([id]) for id in ids) > 0
@@ -187,12 +188,12 @@ class Worker:
             offers += await session.fetch(queries.OFFERS, queue=queue, limit=limit)
         return [id for _, id in sorted(map(tuple, offers))]
 
-    def _work(self, hold: Hold) -> None:
+    def _work(self, hold: AttemptLease) -> None:
         failure: BaseException | None = None
         try:
             value = self._call(hold)
             if not hold.published:
-                publish_patiently(Attempt(self._core, hold), value)
+                publish_patiently(Attempt(self._engine, hold), value)
         except CancelledError:  # Unlike asyncio's own, this one would count as a failure.
             failure = asyncio.CancelledError()
         except BaseException as error:
@@ -202,16 +203,18 @@ class Worker:
         del self._busy[hold]
         self._watch.signal.set()
 
-    def _call(self, hold: Hold) -> object:
+    def _call(self, hold: AttemptLease) -> object:
         function, input = self._functions[hold.invocation.target or ""], hold.invocation.input
         is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-        attempt = AsyncAttempt(self._async_core, hold) if is_async else Attempt(self._core, hold)
+        attempt = (
+            AsyncAttempt(self._async_engine, hold) if is_async else Attempt(self._engine, hold)
+        )
         answer = function(input, attempt)
         if not inspect.isawaitable(answer):
             return answer
         return asyncio.run_coroutine_threadsafe(self._await(answer, hold), self._loop).result()
 
-    async def _await(self, work: Awaitable[object], hold: Hold) -> object:
+    async def _await(self, work: Awaitable[object], hold: AttemptLease) -> object:
         task = asyncio.ensure_future(work)
 
         def cancel() -> None:
@@ -230,7 +233,7 @@ class Worker:
             raise
         return task.result()
 
-    def _end(self, hold: Hold, failure: BaseException | None) -> None:
+    def _end(self, hold: AttemptLease, failure: BaseException | None) -> None:
         try:
             drive(hold.end(failure))
         except SettlementError as error:

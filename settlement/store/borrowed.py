@@ -9,11 +9,11 @@ from functools import cache
 from typing import Any, Literal, NamedTuple
 from weakref import WeakSet
 
+from settlement.concurrency.runtime import drive, resolved
 from settlement.domain.errors import InvalidArgument, NotInTransaction, Unavailable, WrongDatabase
-from settlement.store.postgres_session import check_not_pipelining
-from settlement.store.runtime import drive, resolved
+from settlement.store.postgres.session import check_not_pipelining
 from settlement.store.session import Backend, Driver, Rows, Session
-from settlement.store.sqlite_session import Batches, Sqlite3Driver
+from settlement.store.sqlite.session import Batches, Sqlite3Driver
 
 _IDLE = 0  # libpq's PQTRANS_IDLE
 _ALCHEMY_ASYNC = "sqlalchemy.ext.asyncio"
@@ -95,7 +95,7 @@ async def _recognise(conn: Any) -> Lent | None:
     if _is(conn, "aiosqlite", "Connection"):
         return Lent(AiosqliteDriver(conn), "sqlite", conn)
     if _is(conn, "psycopg", "Connection", "AsyncConnection"):
-        from settlement.store.postgres_cursors import cursors_on
+        from settlement.store.postgres.cursors import cursors_on
 
         return Lent(cursors_on(conn), "postgresql", conn)
     if _is(conn, "sqlalchemy.orm", "Session") or _is(conn, _ALCHEMY_ASYNC, "AsyncSession"):

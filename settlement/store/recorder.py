@@ -19,11 +19,11 @@ from eventsourcing.popo import POPOFactory
 from eventsourcing.utils import Environment, EnvType
 
 from projections.rows import Labels, event_labels
+from settlement.concurrency.runtime import drive
 from settlement.domain.errors import CorruptLedger
 from settlement.domain.events import TOPICS, Event
 from settlement.store import log, queries
 from settlement.store.decoding import parse
-from settlement.store.runtime import drive
 from settlement.store.session import Backend, Changes
 
 

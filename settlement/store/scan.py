@@ -5,8 +5,8 @@ from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
+from settlement.concurrency.runtime import drive
 from settlement.store import audit_queries
-from settlement.store.runtime import drive
 from settlement.store.session import Rows, Session
 
 PAGE = 2000

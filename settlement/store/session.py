@@ -9,12 +9,12 @@ from typing import Any, Literal, NamedTuple, Protocol
 from pydantic_core import to_json
 
 from projections.rows import AgentRow, InvocationRow
+from settlement.concurrency.runtime import Operation, T
 from settlement.domain.errors import LedgerClosed, SettlementError, Unavailable
 from settlement.store import queries
 from settlement.store.log import EventRow
-from settlement.store.runtime import Operation, T
 
-PATIENCE = 30.0
+MAX_WAIT = 30.0
 """Seconds that a call waits for a connection or for a lock."""
 
 IMPATIENCE = 0.2
@@ -189,7 +189,7 @@ class Transaction(Protocol):
 class Database(Protocol):
     """The ledger's own connections."""
 
-    async def read(self, job: Job[T], patience: float = PATIENCE) -> T:
+    async def read(self, job: Job[T], patience: float = MAX_WAIT) -> T:
         """Run a job that only reads; each statement sees all earlier commits."""
 
     def write(self, job: Job[T], *, impatient: bool = False) -> Operation[T]:

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from settlement.store import forks
-from settlement.store.runtime import T, drive
-from settlement.store.session import PATIENCE, Database, Job, Transaction
-from settlement.store.sqlite import READERS
+from settlement.concurrency import forks
+from settlement.concurrency.runtime import T, drive
+from settlement.store.session import MAX_WAIT, Database, Job, Transaction
+from settlement.store.sqlite.database import READERS
 
 
 class Threaded:
@@ -24,7 +24,7 @@ class Threaded:
     def _in_thread(self, work: Callable[[], T]) -> "asyncio.Future[T]":
         return asyncio.get_running_loop().run_in_executor(self._threads, work)
 
-    async def read(self, job: Job[T], patience: float = PATIENCE) -> T:
+    async def read(self, job: Job[T], patience: float = MAX_WAIT) -> T:
         return await self._in_thread(lambda: drive(self._database.read(job, patience)))
 
     async def write(self, job: Job[T], *, impatient: bool = False) -> T:

@@ -11,9 +11,10 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import closing
 
+from settlement.concurrency import forks
+from settlement.concurrency.runtime import Signal, drive
 from settlement.domain.errors import SettlementError
-from settlement.store import forks, queries
-from settlement.store.runtime import Signal, drive
+from settlement.store import queries
 from settlement.store.session import Backend, Feed, json_list
 
 EVERYONE = "*"

@@ -118,7 +118,7 @@ def _watch_psycopg() -> None:
     import psycopg
 
     from settlement.store.borrowed import is_mid_transaction
-    from settlement.store.postgres_wire import Wire
+    from settlement.store.postgres.wire import Wire
 
     def statement(conn: Any, query: object) -> None:
         _before(conn, str(query), autocommits=conn.autocommit and not is_mid_transaction(conn))

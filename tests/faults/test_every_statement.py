@@ -14,7 +14,7 @@ import psycopg
 import pytest
 
 from settlement import Agent, Attempt, Ledger, Turn, Unavailable
-from settlement.ledger.sync.operator import Admin, Audit
+from settlement.ledger.api.sync.operator import Admin, Audit
 from tests.faults.crashes import await_burial, await_quiet, kill_at, matters
 from tests.faults.scene import Scene
 from tests.faults.writes import READS, WRITES

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from settlement import AlreadyEnded, AlreadySettled
-from settlement.store.runtime import drive
+from settlement.concurrency.runtime import drive
 from tests.support.helpers import connect
 
 READS = {

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from settlement import Ledger, NestedTransaction
-from settlement.ledger import rebuild
+from settlement.ledger.admin import rebuild
 from settlement.store import scan
 from tests.support import histories
 from tests.support.helpers import eventually, sql

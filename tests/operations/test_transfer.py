@@ -10,7 +10,7 @@ import pytest
 
 from settlement import InvalidArgument, Ledger, UnsupportedFormat, WrongKey
 from settlement.domain.values import MAX_BYTES
-from settlement.ledger import transfer
+from settlement.ledger.admin import transfer
 from settlement.store.log import checksum
 from tests.support.cli import as_process, in_process
 from tests.support.helpers import sql

@@ -3,7 +3,7 @@
 import pytest
 
 from settlement.domain.errors import NotOwner
-from settlement.domain.ownership import Standpoint, claim, may_claim
+from settlement.domain.ownership import Requester, claim, may_claim
 from settlement.domain.vocabulary import Binding
 from tests.support.rules import SUCCESS
 
@@ -13,16 +13,16 @@ REFUSED = object()
 @pytest.mark.parametrize(
     ("asker", "work_item", "handoff"),
     [
-        (Standpoint("p"), "w", None),
-        (Standpoint("q"), None, REFUSED),
-        (Standpoint("p", "later", Binding.CONVERSATION), None, None),
-        (Standpoint("p", "later", Binding.CONVERSATION), "w", "w"),
-        (Standpoint("p", "later", Binding.LIFECYCLE), "w", "w"),
-        (Standpoint("p", "later", Binding.WORK_ITEM, "w"), "w", None),
-        (Standpoint("p", "later", Binding.WORK_ITEM, "w"), None, None),
-        (Standpoint("p", "later", Binding.WORK_ITEM, "v"), "w", REFUSED),
-        (Standpoint("p", "later", Binding.CONTROL), None, REFUSED),
-        (Standpoint("p", "opener", Binding.CONTROL), "w", None),
+        (Requester("p"), "w", None),
+        (Requester("q"), None, REFUSED),
+        (Requester("p", "later", Binding.CONVERSATION), None, None),
+        (Requester("p", "later", Binding.CONVERSATION), "w", "w"),
+        (Requester("p", "later", Binding.LIFECYCLE), "w", "w"),
+        (Requester("p", "later", Binding.WORK_ITEM, "w"), "w", None),
+        (Requester("p", "later", Binding.WORK_ITEM, "w"), None, None),
+        (Requester("p", "later", Binding.WORK_ITEM, "v"), "w", REFUSED),
+        (Requester("p", "later", Binding.CONTROL), None, REFUSED),
+        (Requester("p", "opener", Binding.CONTROL), "w", None),
     ],
 )
 def test_the_answer_is_the_same_before_and_after_the_task_ends(desk, asker, work_item, handoff):
@@ -39,5 +39,5 @@ def test_the_answer_is_the_same_before_and_after_the_task_ends(desk, asker, work
 
 
 def test_only_work_item_and_control_turns_see_less_than_everything():
-    limited = {binding for binding in Binding if not Standpoint("p", "t", binding).sees_all}
+    limited = {binding for binding in Binding if not Requester("p", "t", binding).sees_all}
     assert limited == {"work_item", "control"}

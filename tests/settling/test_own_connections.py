@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from settlement import AsyncLedger, InvalidArgument, Ledger, Unavailable
-from settlement.store import postgres_pool
-from settlement.store.sqlite_feed import SQLiteFeed
+from settlement.store.postgres import pool
+from settlement.store.sqlite.feed import SQLiteFeed
 from tests.support.helpers import Transcript, connect, eventually, sql
 from tests.support.hosts import in_a_loop
 
@@ -86,7 +86,7 @@ def test_a_write_within_the_applications_pipeline_is_refused(ledger, chat):
 
 
 def test_a_block_gets_a_live_connection_after_the_server_has_ended_the_others(ledger, chat):
-    id, url = result(ledger, "key"), ledger._core.shared.location.address
+    id, url = result(ledger, "key"), ledger._engine.resources.location.address
     sql(url, f"SELECT pg_terminate_backend(pid, 30000) {OTHERS} AND backend_type LIKE 'client%'")
     with ledger.transaction() as conn:
         chat.admit(id, message_id="m", conn=conn)
@@ -109,15 +109,15 @@ async def test_thousands_of_calls_share_the_pool_and_it_shrinks_again(postgres_u
         await ledger.publish(await chat.open("key"), "value")
         answers = await asyncio.gather(*[chat.wait(timeout=100) for _ in range(3000)])
         assert all(waited.done for waited in answers)
-        assert 3 < connections() <= postgres_pool.POOL_SIZE + 1
-        monkeypatch.setattr(postgres_pool, "MAX_IDLE", 0)
+        assert 3 < connections() <= pool.POOL_SIZE + 1
+        monkeypatch.setattr(pool, "MAX_IDLE", 0)
         await chat.inbox()
         eventually(lambda: connections() <= 2)
 
 
 @in_a_loop
 async def test_a_wait_gives_up_on_a_pool_that_stays_full(postgres_url, monkeypatch):
-    monkeypatch.setattr(postgres_pool, "POOL_SIZE", 1)
+    monkeypatch.setattr(pool, "POOL_SIZE", 1)
     async with AsyncLedger(postgres_url) as ledger:
         async with ledger.transaction():
             with pytest.raises(Unavailable, match="every pooled connection"):

@@ -21,7 +21,7 @@ class Shipped:
             yield
 
     def create_recorder(self):
-        return Recorder(self.ledger._core.shared.backend)
+        return Recorder(self.ledger._engine.resources.backend)
 
 
 class TestOnSQLite(Shipped, persistence.AggregateRecorderTestCase):

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from settlement import AsyncLedger, KeyConflict, Ledger, Unavailable, UnknownInvocation
-from settlement.store.grouping import Group
-from settlement.store.postgres_jobs import CROWD
-from settlement.store.runtime import drive
+from settlement.concurrency.runtime import drive
+from settlement.store.group_commit import GroupCommit
+from settlement.store.postgres.jobs import CROWD
 from tests.support.helpers import connect, eventually
 from tests.support.hosts import in_a_loop
 from tests.support.postgres import through
@@ -99,7 +99,7 @@ def test_an_interrupted_leader_leaves_no_follower_waiting():
         else:
             raise KeyboardInterrupt
 
-    group = Group(commit)
+    group = GroupCommit(commit)
     with ThreadPoolExecutor(3) as threads:
         first = threads.submit(drive, group.submit("first"))
         eventually(lambda: group._leading.locked() and not group._waiting)
@@ -116,7 +116,7 @@ async def crowded(stack, ledger, count):
         await agent.open("known")
     await ledger.publish(await agents[0].open("warm"), "value")
     for _ in range(CROWD):
-        line = await ledger._core.database.begin()
+        line = await ledger._engine.database.begin()
         stack.push_async_callback(line.end, commit=False)
     return agents
 

@@ -15,9 +15,9 @@ from settlement import (
     Unavailable,
     UnknownInvocation,
 )
-from settlement.store.postgres import PostgresFeed
+from settlement.store.postgres.database import PostgresFeed
 from settlement.store.session import Disconnected, Session
-from settlement.store.sqlite_feed import SQLiteFeed
+from settlement.store.sqlite.feed import SQLiteFeed
 from settlement.store.watcher import Watch
 from tests.support.helpers import events, eventually
 from tests.support.results import blocked, finished, stored

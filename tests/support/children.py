@@ -13,7 +13,7 @@ from tests.support.bridge import Bridge
 # Forks of a clean server: as separate as new interpreters, without their start-up time.
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    ["pytest", "settlement.producers.worker", "settlement.store.postgres"]
+    ["pytest", "settlement.producers.worker", "settlement.store.postgres.database"]
 )
 
 BRIEF = 0.1

@@ -136,7 +136,7 @@ def main():
     if options.plant:
         plants.plant(options.plant)
     # Loaded once here, not in every child.
-    for module in ("postgres", "recorder", "sqlite_asyncio"):
+    for module in ("postgres.database", "recorder", "sqlite.database_asyncio"):
         __import__(f"settlement.store.{module}")
     gc.freeze()
     names = DATABASES if options.database == "both" else [options.database]

@@ -12,11 +12,11 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.prebuilt import ToolRuntime
 
 from settlement import AsyncLedger, UsageError
+from settlement.concurrency.runtime import drive
 from settlement.integrations.langgraph.savers import Settling, manifests_in, thread_of
 from settlement.integrations.manifests import FIELD, Manifest, receipts_of
 from settlement.integrations.tools import Spec, TaskTools
 from settlement.integrations.tools.desk import Desk
-from settlement.store.runtime import drive
 
 _STEPS_REMEMBERED = 4096
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from settlement import Settlement
+from settlement.concurrency.runtime import drive
 from settlement.integrations.tools.desk import Desk, Reply, admit
-from settlement.store.runtime import drive
 
 Given = str | Mapping[str, object] | None
 

@@ -21,9 +21,9 @@ from settlement import (
     start_command,
     start_command_async,
 )
+from settlement.concurrency.runtime import resolved
 from settlement.integrations.tools import catalog, wording
 from settlement.integrations.tools.catalog import Mistake, Policy
-from settlement.store.runtime import resolved
 
 _CUT = ":cut"
 """Ends the receipt of a result of which the text holds only the start."""

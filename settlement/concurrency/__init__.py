@@ -1,0 +1,1 @@
+"""Threads, asyncio, signals and forks. Nothing here knows of ledgers."""

@@ -1,0 +1,1 @@
+"""Maintenance: rebuilding, erasing, exporting and importing."""

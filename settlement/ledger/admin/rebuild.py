@@ -1,0 +1,178 @@
+"""Makes the views agree with the log again, a few agents at a time, beside live writers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from projections import rows
+from settlement.concurrency.runtime import drive
+from settlement.domain.errors import CorruptLedger, NestedTransaction, RetryTransaction
+from settlement.domain.identity import family
+from settlement.domain.states import AgentState, InvocationState
+from settlement.ledger.audit.findings import Finding, Problem
+from settlement.ledger.audit.log_check import FIRST, LAST, Families, LogCheck
+from settlement.ledger.engine.engine import Engine
+from settlement.ledger.engine.leases import lease_row
+from settlement.ledger.engine.state_cache import new_stamp
+from settlement.store import audit_queries, queries, schema
+from settlement.store.body_codec import BodyCodec
+from settlement.store.scan import PAGE, Progress, fetch, scan
+from settlement.store.session import Changes, Session, json_list
+from settlement.store.watcher import EVERYONE
+
+STRIDE = 10_000
+"""About how many events' worth of agents are held still at a time."""
+
+
+@dataclass(frozen=True, slots=True)
+class RebuildReport:
+    """How much was replayed, and how many views had to be written."""
+
+    events: int
+    invocations: int
+    agents: int
+    repaired: int
+
+
+class Repair:
+    """Writes the views that have drifted in some families, within the session's transaction."""
+
+    def __init__(self, session: Session, families: Families, now: float) -> None:
+        self.repaired = 0
+        self.damage: Problem | None = None
+        """The first thing found that no view can mend."""
+        self.unsure: set[Families] = set()
+        """Where an agent first appeared during the walk, so that its findings may be false."""
+        self._session, self._families, self._now = session, families, now
+        self._stamps: dict[str, int] = {}
+        self._newcomers: set[str] = set()
+
+    def run(self, codec: BodyCodec | None = None, progress: Progress | None = None) -> LogCheck:
+        known = scan(self._session, audit_queries.AGENTS_PAGE, **self._families.bounds("agt_"))
+        self._stamps = self._lock([row[0] for row in known])
+        check, batch = LogCheck(self._session, self._families, codec, progress), []
+        for finding in check:
+            batch.append(finding)
+            if len(batch) >= PAGE:
+                self._mend(batch)
+                batch = []
+        self._mend(batch)
+        return check
+
+    def _lock(self, agents: list[str]) -> dict[str, int]:
+        drive(self._session.lock(agents))
+        self._session.keep_locks()
+        found = fetch(self._session, queries.STAMPS, ids=json_list(agents))
+        return {id: stamp or 0 for id, stamp in found}
+
+    def _mend(self, batch: list[Finding]) -> None:
+        # An agent without a view had no row to lock. If it still has none, nobody has written.
+        unheld = {x.owner for x in batch if x.owner} - self._stamps.keys() - self._newcomers
+        for id, stamp in self._lock(list(unheld)).items():
+            if stamp:
+                self._newcomers.add(id)
+            else:
+                self._stamps[id] = 0
+        changes, owners = Changes(topics={EVERYONE}), set()
+        for problem, owner, state in batch:
+            if owner in self._newcomers:
+                self.unsure.add(Families.of(problem.stream))
+            elif owner and state:
+                self._plan(changes, owner, state)
+                owners.add(owner)
+            else:
+                self.damage = self.damage or problem
+        if owners and not drive(self._session.save(changes)):
+            raise RetryTransaction("an agent was written while its view was being rebuilt")
+        # Whatever any process remembers of these agents' invocations is void now.
+        for id in owners.difference(changes.expected):
+            fetch(self._session, audit_queries.RESTAMP, id=id, stamp=new_stamp())
+
+    def _plan(self, changes: Changes, owner: str, state: AgentState | InvocationState) -> None:
+        self.repaired += 1
+        if isinstance(state, InvocationState):
+            changes.invocations.append(rows.invocation_row(state))
+            if state.attempt:
+                lease = lease_row(state.attempt, state.id, state.lease, self._now)
+                changes.new_leases.append(lease)
+            return
+        if self._stamps[owner]:  # A save would leave a known agent's name as it is.
+            fetch(self._session, audit_queries.DROP_AGENT, id=owner)
+        changes.agents.append(rows.agent_row(state, new_stamp()))
+        changes.expected[owner] = 0
+        if state.turn:
+            changes.new_leases.append(lease_row(state.turn.id, owner, state.turn.lease, self._now))
+
+
+def called_families(session: Session) -> set[Families]:
+    """Their counts rest on the views of calls, which may be mended after they are."""
+    return {Families.of(id) for (id,) in fetch(session, audit_queries.CALLED_AGENTS)}
+
+
+def check_alone(engine: Engine, what: str) -> None:
+    if drive(engine.enclosing_block(None)):
+        raise NestedTransaction(f"{what} commits by itself; call it outside ledger.transaction()")
+
+
+def rebuild(engine: Engine, progress: Progress | None = None) -> RebuildReport:
+    check_alone(engine, "rebuild")
+    backend = engine.resources.backend
+    events = invocations = agents = repaired = 0
+    damage: Problem | None = None
+
+    async def restore_tables(session: Session) -> set[Families]:
+        await session.begin_ddl()
+        for statement in await schema.missing_views(session, backend.dialect):
+            await session.execute(statement)
+        return called_families(session)
+
+    def mend(families: Families) -> LogCheck:
+        nonlocal repaired, damage
+
+        async def job(session: Session) -> tuple[Repair, LogCheck]:
+            repair = Repair(session, families, await engine.clock.now(session))
+            return repair, repair.run()
+
+        with backend.snapshot() as session:
+            check = LogCheck(session, families)
+            if not any(check):  # The usual case, which locks nothing.
+                return check
+        repair, check = drive(engine.persist(lambda: backend.write(job)))
+        repaired, damage = repaired + repair.repaired, damage or repair.damage
+        for unsure in repair.unsure:
+            mend(unsure)
+        return check
+
+    called = drive(engine.persist(lambda: backend.write(restore_tables)))
+    for check in map(mend, _strides(engine)):
+        events, invocations = events + check.events, invocations + check.invocations
+        agents += check.agents
+        if progress:
+            progress(events)
+    if repaired:
+        with backend.snapshot() as session:
+            called |= called_families(session)
+        for families in sorted(called):
+            mend(families)
+    if damage:
+        raise CorruptLedger(
+            f"the log is damaged ({damage}); the views of its sound streams were rebuilt, and "
+            "audit.verify() lists the others"
+        )
+    return RebuildReport(events, invocations, agents, repaired)
+
+
+def _strides(engine: Engine) -> Iterator[Families]:
+    first = FIRST
+    while first != LAST:
+        with engine.resources.backend.snapshot() as session:
+            ends = [
+                family(stream) + LAST
+                for prefix in ("agt_", "inv_")
+                for (stream,) in fetch(
+                    session, audit_queries.STREAM_AFTER, key=prefix + first, skip=STRIDE
+                )
+                if stream.startswith(prefix)
+            ]
+        last = min(ends, default=LAST)
+        yield Families(first, last)
+        first = last

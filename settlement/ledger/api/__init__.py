@@ -1,0 +1,1 @@
+"""The handles that users hold: the ledger, agents, turns and attempts."""

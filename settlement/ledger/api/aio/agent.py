@@ -1,0 +1,288 @@
+"""The caller's side: an agent, and a turn of one."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from datetime import datetime
+from typing import cast
+
+from projections import views
+from projections.views import Call, Invocation, Receipt, Result
+from settlement.domain.vocabulary import Kind, Settlement
+from settlement.ledger.arguments import Duration, Reference
+from settlement.ledger.engine.engine_asyncio import AsyncEngine
+from settlement.ledger.operations import (
+    admission,
+    calls,
+    ending,
+    lifecycle,
+    opening,
+    reading,
+    turns,
+    waiting,
+)
+from settlement.ledger.operations.admission import References
+from settlement.ledger.operations.caller import Caller
+from settlement.ledger.operations.opening import DAY, Terms
+
+
+class AsyncAgent:
+    """One conversation. Unknown ids raise `UnknownInvocation`, another agent's `NotOwner`."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._run = cast("AsyncEngine", caller.engine).run
+        self.name = caller.name
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}>"
+
+    async def open(
+        self,
+        key: str,
+        *,
+        kind: str = Kind.SUBAGENT,
+        target: str | None = None,
+        input: object = None,
+        task_id: Reference | None = None,
+        parent: Reference | None = None,
+        work_item: str | None = None,
+        deadline: Duration | datetime | None = None,
+        silence: Duration | None = DAY,
+        max_attempts: int = 1,
+        conn: object = None,
+    ) -> Invocation:
+        """Ask for work. The same key again gives the same invocation, with `created=False`.
+
+        Args:
+            key: Unique in this conversation, such as `f"{message_id}:{tool_call_id}"`.
+            kind: What sort of work it is. A `Worker` takes any but commands and calls.
+            target: Who is to do it.
+            input: What they need to know.
+            task_id: Makes this the next run of a task whose current run has ended.
+            parent: The invocation that this one is for. When that ends, this is cancelled.
+            work_item: The piece of the agent's work that it is for; by default the turn's.
+            deadline: When the result becomes `timed_out`.
+            silence: How long it may go with no attempt or other sign of life before `lost`.
+            max_attempts: How many producers may take it, if they die or shut down.
+            conn: A connection whose transaction to join.
+        """
+        terms = Terms(kind, target, task_id, parent, work_item, deadline, silence, max_attempts)
+        return (await self._run(opening.open_many(self._caller, [(key, input)], terms, conn)))[0]
+
+    async def open_many(
+        self,
+        keys: Iterable[str] | Mapping[str, object],
+        *,
+        kind: str = Kind.SUBAGENT,
+        target: str | None = None,
+        input: object = None,
+        parent: Reference | None = None,
+        work_item: str | None = None,
+        deadline: Duration | datetime | None = None,
+        silence: Duration | None = DAY,
+        max_attempts: int = 1,
+        conn: object = None,
+    ) -> list[Invocation]:
+        """Open several in one commit. A dict gives each key an input of its own."""
+        terms = Terms(kind, target, None, parent, work_item, deadline, silence, max_attempts)
+        requests = opening.inputs_by_key(keys, input)
+        return await self._run(opening.open_many(self._caller, requests, terms, conn))
+
+    async def wait(
+        self,
+        tasks: waiting.Tasks = None,
+        *,
+        mode: str = "any",
+        timeout: Duration | None = 60,
+        limit: int = 100,
+        max_bytes: int | None = None,
+    ) -> views.Waited:
+        """Block until any or all of `tasks` have ended; by default, of the unsettled ones.
+
+        It consumes nothing, and a timeout is no error: `done` is then False.
+        """
+        return await self._run(waiting.wait(self._caller, tasks, mode, timeout, limit, max_bytes))
+
+    async def inbox(self, *, limit: int = 100, max_bytes: int | None = None) -> list[Result]:
+        """The unsettled results, waited for or not, oldest first. It consumes nothing."""
+        return await self._run(waiting.inbox(self._caller, limit, max_bytes))
+
+    async def admit(
+        self, results: References, *, message_id: str, conn: object, exist_ok: bool = False
+    ) -> list[Settlement]:
+        """Settle results, or accept calls, in the transaction that stores their message.
+
+        If any is settled already, `AlreadySettled` is raised so that the message rolls back.
+        With `exist_ok`, a batch that is wholly in this same message is a duplicate instead.
+        """
+        return await self._run(
+            admission.admit(self._caller, results, message_id, conn, exist_ok=exist_ok)
+        )
+
+    async def dismiss(self, results: References, *, conn: object = None) -> list[Settlement]:
+        """Settle results without delivering them. They stay readable."""
+        return await self._run(admission.dismiss(self._caller, results, conn))
+
+    async def cancel(self, id: Reference, *, cascade: bool = True, conn: object = None) -> Receipt:
+        """End the work now as `cancelled`, and with `cascade` all that was opened for it."""
+        return await self._run(ending.cancel(self._caller, id, cascade, conn))
+
+    async def result(self, id: Reference) -> Result:
+        """The whole result, settled or not."""
+        return await self._run(reading.result(self._caller, id))
+
+    async def output(
+        self, id: Reference, *, offset: int = 0, max_bytes: int = 64 * 1024
+    ) -> views.Output:
+        """A page of a large result, or of what a running command has printed."""
+        return await self._run(reading.output(self._caller, id, offset, max_bytes))
+
+    async def tasks(self, *, state: str | None = None) -> list[Invocation]:
+        """What the agent has opened, oldest first."""
+        return await self._run(reading.tasks(self._caller, state))
+
+    async def status(self) -> views.AgentStatus:
+        """Whether the agent is in a turn, due, parked, paused, stalled or closed."""
+        return await self._run(reading.status(self._caller))
+
+    async def call(
+        self,
+        key: str,
+        *,
+        to: str,
+        input: object = None,
+        task_id: Reference | None = None,
+        parent: Reference | None = None,
+        work_item: str | None = None,
+        deadline: Duration | datetime | None = None,
+        silence: Duration | None = DAY,
+        conn: object = None,
+    ) -> Invocation:
+        """Ask another agent. The invocation is itself the durable message, and makes it due."""
+        terms = Terms(Kind.AGENT, to, task_id, parent, work_item, deadline, silence, 1)
+        return (await self._run(opening.open_many(self._caller, [(key, input)], terms, conn)))[0]
+
+    async def calls(self) -> list[Call]:
+        """The calls to this agent that await an answer, oldest first."""
+        return await self._run(calls.calls(self._caller))
+
+    async def answer(
+        self,
+        call: Reference,
+        value: object = None,
+        *,
+        outcome: str = "succeeded",
+        error: ending.Cause | None = None,
+        conn: object = None,
+    ) -> Receipt:
+        """Publish the result of a call to this agent."""
+        return await self._run(calls.answer(self._caller, call, value, outcome, error, conn))
+
+    @asynccontextmanager
+    async def turn(
+        self,
+        *,
+        work_item: str | None = None,
+        binding: str | None = None,
+        serving: References = (),
+        if_due: bool = False,
+        takeover: bool = False,
+    ) -> AsyncIterator[AsyncTurn]:
+        """Hold the agent under a lease. If the block raises, the agent is due again.
+
+        Args:
+            work_item: What the turn works on.
+            binding: `conversation`, `lifecycle`, `work_item` or `control`.
+            serving: Calls that it works on. A single one is the parent of what it opens.
+            if_due: Raise `NotDue` unless the agent needs a turn at this very moment.
+            takeover: Fence a live turn, instead of raising `AgentBusy`.
+        """
+        lease = turns.TurnLease(self._caller, work_item, binding, serving, if_due, takeover)
+        try:
+            yield AsyncTurn(lease.caller, await self._run(lease.begin()))
+        except BaseException as error:
+            await self._run(lease.end(error))
+            raise
+        await self._run(lease.end(None))
+
+    async def wake(self, *, conn: object = None) -> None:
+        """Make the agent due, as for new input from its user."""
+        await self._run(lifecycle.switch(self._caller, "wake", conn))
+
+    async def pause(self, *, conn: object = None) -> None:
+        """Keep the agent from being due. Its results stay queued."""
+        await self._run(lifecycle.switch(self._caller, "pause", conn))
+
+    async def resume(self, *, conn: object = None) -> None:
+        """Let a paused or stalled agent be due again."""
+        await self._run(lifecycle.switch(self._caller, "resume", conn))
+
+    async def unload(self, *, conn: object = None) -> None:
+        """Record that no process holds the agent in memory; results then come `offline`."""
+        await self._run(lifecycle.switch(self._caller, "unload", conn))
+
+    async def reset(self, *, cancel: bool = True, conn: object = None) -> None:
+        """Begin a new conversation. Nothing that the old one asked for will enter it."""
+        await self._run(
+            lifecycle.end_conversation(self._caller, for_good=False, cancel=cancel, conn=conn)
+        )
+
+    async def close_work_item(self, id: str, *, cancel: bool = True, conn: object = None) -> None:
+        """Settle the work item's results, present and future, as `work_item_closed`."""
+        await self._run(lifecycle.close_work_item(self._caller, id, cancel, conn))
+
+    async def close(self, *, cancel: bool = True, conn: object = None) -> None:
+        """End the agent for good. Its results are `requester_closed`, calls to it `rejected`."""
+        await self._run(
+            lifecycle.end_conversation(self._caller, for_good=True, cancel=cancel, conn=conn)
+        )
+
+
+class AsyncTurn(AsyncAgent):
+    """The agent's handle with a fence: once ended, replaced or reset, its writes raise `Fenced`.
+
+    Attributes:
+        id: The turn's id, as the audit trail shows it.
+        reason: What needed a turn when this one began, if anything did.
+        parked: The durable wait that the turn found, if any.
+        serving: The ids of the calls that it serves.
+    """
+
+    def __init__(self, caller: Caller, begun: turns.Begun) -> None:
+        super().__init__(caller)
+        self.id = cast("str", caller.turn)
+        self.binding, self.work_item = caller.requester.binding, caller.requester.work_item
+        self.reason, self.parked, self.serving = begun
+
+    async def park(
+        self,
+        tasks: waiting.Tasks = None,
+        *,
+        mode: str = "any",
+        timeout: Duration | None = None,
+        conn: object = None,
+    ) -> str | None:
+        """Wait durably from the end of this turn, with no thread; returns any `handoff`."""
+        return await self._run(turns.park(self._caller, tasks, mode, timeout, conn))
+
+    async def reserve(
+        self, results: References, *, message_id: str, exist_ok: bool = False, conn: object = None
+    ) -> list[Settlement]:
+        """Claim results or calls for a message outside the database. Write it, then `confirm`."""
+        return await self._run(
+            admission.admit(
+                self._caller, results, message_id, conn, exist_ok=exist_ok, reserve=True
+            )
+        )
+
+    async def confirm(self, message_id: str, *, conn: object = None) -> list[Settlement]:
+        """Settle what was reserved, now that its message is durably written."""
+        return await self._run(admission.confirm(self._caller, message_id, conn))
+
+    async def reconcile(
+        self, has_message: Callable[[str], bool | Awaitable[bool]], *, conn: object = None
+    ) -> views.Reconciled:
+        """Ask the transcript about each unconfirmed message, and confirm or release it."""
+        return await self._run(admission.reconcile(self._caller, has_message, conn))

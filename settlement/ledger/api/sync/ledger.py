@@ -1,0 +1,125 @@
+# Generated from ../aio/ledger.py by `make generate`. Do not edit.
+"""The ledger: the producer's side, and the way in."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+from projections.views import Invocation, Receipt, Wake
+from settlement.concurrency.signals import exit_on_sigterm
+from settlement.domain.identity import checked_name
+from settlement.domain.ownership import Requester
+from settlement.ledger.api.sync.agent import Agent
+from settlement.ledger.api.sync.attempt import Attempt
+from settlement.ledger.api.sync.operator import Admin, Audit
+from settlement.ledger.arguments import Duration, Reference
+from settlement.ledger.engine.engine import SyncEngine
+from settlement.ledger.engine.resources import Resources
+from settlement.ledger.operations import ending, reading, turns
+from settlement.ledger.operations.attempts import AttemptLease
+from settlement.ledger.operations.caller import Caller
+
+if TYPE_CHECKING:
+    from eventsourcing.persistence import Cipher
+
+
+class Ledger:
+    """A ledger in a SQLite file or a PostgreSQL database.
+
+    Args:
+        url: A file path, or any libpq URL such as `postgresql://user@host/database`.
+        lease: How long a turn or attempt lasts without renewal. A dead holder is found out
+            after about two leases; a shorter one costs more renewals and forgives less.
+        schema: The PostgreSQL schema of the tables; by default the connection's current one.
+        create: Whether to create or migrate the tables. With False, they must be up to date.
+        cipher: An `eventsourcing` cipher for inputs, values, errors and progress notes.
+    """
+
+    def __init__(
+        self,
+        url: str | os.PathLike[str],
+        *,
+        lease: Duration = 30,
+        schema: str | None = None,
+        create: bool = True,
+        cipher: Cipher | None = None,
+    ) -> None:
+        resources = Resources(url, lease=lease, schema=schema, create=create, cipher=cipher)
+        self._engine = SyncEngine(resources)
+        self.audit = Audit(self._engine)
+        self.admin = Admin(self._engine)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} in {self._engine.resources.location!r}>"
+
+    def __enter__(self) -> Self:
+        self._engine.open()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let go of every connection. Blocked waits raise `LedgerClosed`."""
+        self._engine.close()
+
+    def agent(self, name: str) -> Agent:
+        """The handle of one conversation. Making it reads and writes nothing."""
+        return Agent(Caller(self._engine, Requester(checked_name(name, "agent"))))
+
+    @contextmanager
+    def transaction(self) -> Iterator[Any]:
+        """A connection whose writes, and the ledger's own within the block, commit together."""
+        block = self._engine.run(self._engine.begin())
+        try:
+            yield block.transaction.connection
+        except BaseException:
+            self._engine.run(self._engine.end(block, commit=False))
+            raise
+        self._engine.run(self._engine.end(block, commit=True))
+
+    def publish(
+        self,
+        id: Reference,
+        value: object = None,
+        *,
+        outcome: str = "succeeded",
+        error: ending.Cause | None = None,
+        conn: object = None,
+    ) -> Receipt:
+        """End an invocation with its result. Any process may, any number of times."""
+        return self._engine.run(ending.publish(self._engine, id, value, outcome, error, conn))
+
+    def publish_many(self, values: Mapping[str, object], *, conn: object = None) -> list[Receipt]:
+        """Publish several successes in one commit. The receipts are in the same order."""
+        return self._engine.run(ending.publish_many(self._engine, values, conn))
+
+    def announce(self, id: Reference, outcome: str, *, conn: object = None) -> Invocation:
+        """Record how the work ended before its body is at hand. It ends no wait."""
+        return self._engine.run(ending.announce(self._engine, id, outcome, conn))
+
+    @contextmanager
+    def attempt(self, id: Reference) -> Iterator[Attempt]:
+        """Hold the work under a lease. Every way out of the block ends it or hands it back."""
+        hold = AttemptLease(self._engine, id)
+        with exit_on_sigterm():
+            try:
+                self._engine.run(hold.begin())
+                yield Attempt(self._engine, hold)
+            except BaseException as error:
+                self._engine.run(hold.end(error))
+                raise
+            self._engine.run(hold.end(None))
+
+    def get(self, id: Reference) -> Invocation:
+        """Any agent's invocation as it stands, by its own, its result's or its settlement's id."""
+        return self._engine.run(reading.get(self._engine, id))
+
+    def due(
+        self, *, prefix: str = "", limit: int = 100, timeout: Duration | None = 0
+    ) -> list[Wake]:
+        """Agents whose names start with `prefix` and that need a turn, longest idle first."""
+        return self._engine.run(turns.due(self._engine, prefix, limit, timeout))

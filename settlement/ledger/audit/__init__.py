@@ -1,0 +1,1 @@
+"""Reads the log: trails, explanations and verification."""

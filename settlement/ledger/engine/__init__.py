@@ -1,0 +1,1 @@
+"""Runs commands: loads their states, saves their changes, and tries again after a race."""

@@ -1,0 +1,104 @@
+"""What one open ledger has only one of, whichever handles and threads use it."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from settlement.concurrency.runtime import drive
+from settlement.domain.errors import MissingExtra, NotALedger, UnsupportedFormat
+from settlement.ledger import arguments
+from settlement.ledger.engine.leases import LeaseRenewer
+from settlement.ledger.engine.state_cache import StateCache
+from settlement.store import queries, schema
+from settlement.store.body_codec import BodyCodec
+from settlement.store.borrowed import Borrower
+from settlement.store.clock import Clock
+from settlement.store.location import Location, locate
+from settlement.store.session import Backend, Session, ledger_closed
+from settlement.store.sqlite.database import SQLite
+from settlement.store.watcher import Watcher
+
+if TYPE_CHECKING:
+    from eventsourcing.persistence import Cipher
+
+
+def _backend(location: Location) -> Backend:
+    if not location.is_postgres:
+        return SQLite(location.address)
+    try:
+        from settlement.store.postgres.database import Postgres
+    except ImportError as error:
+        raise MissingExtra(
+            f"PostgreSQL needs psycopg ({error}); install settlement with its `postgres` extra"
+        ) from None
+    return Postgres(location.address, location.schema)
+
+
+class Resources:
+    def __init__(
+        self,
+        url: str | os.PathLike[str],
+        *,
+        lease: arguments.Duration,
+        schema: str | None,
+        create: bool,
+        cipher: Cipher | None,
+    ) -> None:
+        seconds = arguments.seconds(lease, "lease", positive=True)
+        self.location = locate(url, schema)
+        self.backend = _backend(self.location)
+        self.clock = Clock(remote=self.location.is_postgres)
+        self.codec = BodyCodec(cipher)
+        self.cache = StateCache()
+        self.borrower = Borrower(self.backend)
+        self.watcher = Watcher(self.backend)
+        self.renewer = LeaseRenewer(self.backend, self.watcher, self.clock, seconds)
+        self.opened = self.closed = self.may_turn_encrypted = False
+        self._create = create
+
+    def open(self) -> None:
+        """Reach the database, and create or migrate the ledger if that is allowed."""
+        where = repr(self.location)
+        self.backend.prepare(create=self._create)
+        meta = drive(self.backend.read(schema.read_meta))
+        found = schema.stored_format(meta, where)
+        if found < len(schema.MIGRATIONS):
+            if self._create:
+                dialect = self.backend.dialect
+                meta = drive(self.backend.write(lambda s: schema.migrate(s, dialect, where)))
+            elif found:
+                raise UnsupportedFormat(f"{where} has format {found}; run `settlement migrate`")
+            else:
+                raise NotALedger(f"{where} holds no ledger; check it, or run `settlement migrate`")
+        if "secret" not in meta and self.codec.cipher:
+            meta = drive(self.backend.write(self._adopt_cipher))
+        elif "secret" not in meta:  # Once it has events, what it then says is final.
+            self.may_turn_encrypted = drive(self.backend.read(Session.is_empty))
+            meta = drive(self.backend.read(schema.read_meta))
+        self.codec.unlock(meta.get("secret"))
+        self.backend.ledger_id = meta["ledger"]
+        drive(self.backend.read(self.clock.now))
+        self.opened = True
+
+    async def _adopt_cipher(self, session: Session) -> dict[str, str]:
+        if await session.claim_if_empty():
+            await session.fetch(queries.ADD_META, name="secret", value=self.codec.new_secret())
+        return await schema.read_meta(session)
+
+    async def check_still_plain(self, session: Session) -> None:
+        """Another process may have encrypted it while it was empty. Call this under a lock."""
+        self.codec.unlock((await schema.read_meta(session)).get("secret"))
+        self.codec.check_unlocked()
+        if not (session.borrowed or await session.is_empty()):
+            self.may_turn_encrypted = False
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise ledger_closed()
+
+    def close(self) -> None:
+        self.closed = True
+        self.renewer.close()
+        self.watcher.close()
+        drive(self.backend.close())

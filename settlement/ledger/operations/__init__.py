@@ -1,0 +1,1 @@
+"""What each public method does, written once for the blocking and the async handles."""

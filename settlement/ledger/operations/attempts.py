@@ -1,0 +1,176 @@
+"""Attempts: a producer's fenced hold on an invocation, with an ending for every way out."""
+
+import math
+from collections.abc import Sequence
+
+from projections.views import Invocation, Receipt
+from settlement.domain import commands as c
+from settlement.domain.errors import AlreadyEnded, AlreadyRunning, Fenced, NestedTransaction
+from settlement.domain.values import Error, error_of
+from settlement.domain.vocabulary import Outcome, Status
+from settlement.ledger import arguments
+from settlement.ledger.engine.engine import Engine
+from settlement.ledger.engine.leases import Lease
+from settlement.ledger.engine.unit_of_work import UnitOfWork
+from settlement.ledger.operations import ending, expiry
+from settlement.ledger.operations.reading import InvocationReader
+from settlement.store import body_codec
+from settlement.store.borrowed import is_mid_transaction
+
+_MAX_ERROR = 1024 * 1024
+_NO_RESULT = Error("NoResult", "the attempt ended without publishing a result")
+
+
+class AttemptLease:
+    """One attempt, from before its start until after its end."""
+
+    invocation: Invocation
+
+    def __init__(self, engine: Engine, reference: arguments.Reference) -> None:
+        self.id = arguments.id_of(reference)
+        self.lease: Lease = engine.renewer.new("att")
+        self.published = False
+        self._engine = engine
+        self.deadline = math.inf
+        self._withdrawn = False
+        self._lent: object = None
+
+    @property
+    def cancelled(self) -> bool:
+        """The deadline counts even if nobody has recorded it, since nobody may be waiting."""
+        over = self.lease.lost or self._engine.clock.estimate() >= self.deadline
+        return over and not self.published
+
+    def withdraw(self) -> None:
+        """Tell the producer to stop. What it then returns or raises is not the work's result."""
+        self._withdrawn = True
+        self.lease.lose()
+
+    async def begin(self) -> None:
+        if await self._engine.enclosing_block(None):
+            raise NestedTransaction("start the attempt first, and ledger.transaction() inside it")
+        try:
+            await self._engine.runtime.finish(self._claim())
+        except AlreadyRunning:
+            # Its holder may be dead, with nobody waiting who would notice.
+            held = await self._engine.read(
+                lambda session: InvocationReader(self._engine, session).load([self.id])
+            )
+            await expiry.attend(self._engine, held)
+            await self._engine.runtime.finish(self._claim())
+
+    async def _claim(self) -> None:
+        if not await claim(self._engine, [self], among_workers=False):
+            raise AlreadyEnded(f"{self.id} is past its deadline; skip the work")
+
+    async def progress(self, engine: Engine, note: object, conn: object) -> None:
+        sealed = engine.codec.seal(note)
+
+        async def command(unit: UnitOfWork) -> bool:
+            await unit.load([self.id])
+            if noted := unit.apply(self.id, c.NoteProgress(self.lease.token, sealed.body)):
+                unit.keep(self.id, body_codec.PROGRESS, sealed)
+            return bool(noted)
+
+        try:
+            noted = await engine.write(command, conn)
+        except Fenced:
+            self.lease.lose()
+            raise
+        if not noted and not self.published:
+            self.lease.lose()
+
+    async def output(self, offset: int, chunk: bytes) -> int:
+        """Store what was printed from `offset` on, and return how much is stored in all."""
+
+        async def command(unit: UnitOfWork) -> int:
+            (task,) = await unit.load([self.id])
+            # An earlier try that seemed to fail may have stored the start of it.
+            sealed = self._engine.codec.seal(chunk[task.output_size - offset :] or None)
+            if sealed.body and unit.apply(self.id, c.NoteOutput(self.lease.token, sealed.body)):
+                unit.keep(self.id, body_codec.output_slot(task.output_size), sealed)
+            return unit.tasks[self.id].output_size
+
+        return await self._engine.write(command, impatient=True)
+
+    async def publish(
+        self, engine: Engine, value: object, outcome: str, error: ending.Cause | None, conn: object
+    ) -> Receipt:
+        result = ending.seal(engine, value, outcome, error)
+
+        async def command(unit: UnitOfWork) -> tuple[Receipt, bool]:
+            (task,) = await unit.load([self.id])
+            if self._withdrawn and task.running:
+                raise Fenced(f"the attempt on {self.id} was shut down; stop working on it")
+            receipt = ending.record(unit, self.id, result, self.lease.token)
+            return receipt, not (unit.session.borrowed or unit.tasks[self.id].running)
+
+        # From here on, the end of the lease is this attempt's own doing.
+        on_lost, self.lease.on_lost = self.lease.on_lost, lambda: None
+        try:
+            receipt, final = await engine.write(command, conn, lane=self.id)
+        except BaseException:
+            self.lease.on_lost = on_lost
+            raise
+        self.published |= receipt.status is not Status.TOO_LATE
+        self._lent = None if await engine.enclosing_block(conn) else conn
+        if final:
+            engine.renewer.drop(self.lease)
+            self.lease.lost = not self.published
+        return receipt
+
+    async def end(self, error: BaseException | None) -> None:
+        engine, token = self._engine, self.lease.token
+        if self.published and is_mid_transaction(self._lent):
+            # The result is in a transaction that is still open, and holds the very lock
+            # that any ending needs. Should it roll back, the lease will lapse.
+            engine.renewer.drop(self.lease)
+            return
+        shut_down = self._withdrawn or not isinstance(error, Exception | None)
+
+        async def command(unit: UnitOfWork) -> None:
+            (task,) = await unit.load([self.id])
+            if task.attempt != token or unit.apply(self.id, c.Expire()):
+                return
+            if not shut_down:
+                cause = _NO_RESULT if error is None else _clipped(error_of(error))
+                ending.record(unit, self.id, ending.seal(engine, None, "failed", cause), token)
+            # After `failed` this does nothing, unless another outcome had been announced.
+            reason = f"its producer {'was shut down' if shut_down else 'failed'}"
+            unit.apply(self.id, c.Abandon(token, Outcome.INTERRUPTED, reason))
+
+        await engine.release(self.lease, command, error)
+
+
+async def claim(
+    engine: Engine, holds: Sequence[AttemptLease], *, among_workers: bool
+) -> list[AttemptLease]:
+    """Start the attempts in one commit, and return those whose deadline has not passed.
+
+    With `among_workers`, it waits for no agent, and leaves out what another has taken.
+    """
+    engine.codec.check_unlocked()
+
+    async def command(unit: UnitOfWork) -> list[AttemptLease]:
+        await unit.load([hold.id for hold in holds])
+        for hold in holds:
+            try:
+                unit.apply(hold.id, c.StartAttempt(hold.lease.token, engine.renewer.seconds))
+            except (AlreadyRunning, AlreadyEnded):
+                if not among_workers:
+                    raise
+        started = [hold for hold in holds if unit.tasks[hold.id].attempt == hold.lease.token]
+        tasks = [unit.tasks[hold.id] for hold in started]
+        invocations = await InvocationReader(engine, unit.session).invocations(tasks)
+        for hold, task, invocation in zip(started, tasks, invocations, strict=True):
+            hold.invocation, hold.deadline = invocation, task.deadline or math.inf
+        return started
+
+    started = await engine.write(command, impatient=among_workers)
+    for hold in started:
+        engine.renewer.hold(hold.lease, watch=True)
+    return started
+
+
+def _clipped(error: Error) -> Error:
+    return Error(error.type, error.message[:_MAX_ERROR], error.traceback[-_MAX_ERROR:])

@@ -1,0 +1,215 @@
+"""Reads invocations and their bodies. Nothing here consumes or changes anything."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from projections import pages, rows, views
+from projections.views import AgentStatus, Invocation, Output, Result
+from projections.waits import Budget, batch
+from settlement.domain.errors import CorruptLedger, NoResult, ResultErased, UnknownInvocation
+from settlement.domain.identity import agent_id, family
+from settlement.domain.ownership import check_owner
+from settlement.domain.states import AgentState, InvocationState
+from settlement.domain.values import utf8
+from settlement.domain.vocabulary import State
+from settlement.ledger import arguments
+from settlement.ledger.engine.engine import Engine
+from settlement.ledger.engine.unit_of_work import fetch_tasks, unknown
+from settlement.ledger.operations.caller import Caller
+from settlement.store import body_codec, queries
+from settlement.store.session import Rows, Session, json_list
+
+
+class InvocationReader:
+    """Invocations as they were read, with any values that came along."""
+
+    def __init__(self, engine: Engine, session: Session) -> None:
+        self.engine, self.session = engine, session
+        self.stamp = 0
+        self._values: dict[str, bytes] = {}
+
+    async def select(self, query: str, **params: object) -> list[InvocationState]:
+        return self._parse(await self.session.fetch(query, **params))
+
+    async def load(self, ids: Sequence[str], *, values: bool = False) -> list[InvocationState]:
+        found = await fetch_tasks(self.session, ids, values=values) if ids else ()
+        tasks = {task.id: task for task in self._parse(found)}
+        try:
+            return [tasks[id] for id in ids]
+        except KeyError as missing:
+            raise unknown(missing.args[0]) from None
+
+    def _parse(self, found: Rows) -> list[InvocationState]:
+        """A state that is remembered under the stamp that was just read needs no parsing."""
+        if not found:
+            return []
+        stamp, owner, first, _, _ = found[0]
+        cache, self.stamp = self.engine.resources.cache, stamp or self.stamp
+        seen = cache.recall(first)
+        known = seen.tasks if seen and seen.stamp == stamp else {}
+        tasks, news = [], []
+        for its_stamp, _, id, snapshot, value in found:
+            if not (task := known.get(id)):
+                task = rows.invocation_from(snapshot)
+                if stamp and its_stamp == stamp:
+                    news.append(task)
+            tasks.append(task)
+            if value is not None:
+                self._values[id] = value
+        if news:  # They are likely to be admitted next.
+            agent = seen.agent if seen and known else rows.agent_from(owner)
+            cache.remember(stamp, agent, news, after=stamp)
+        return tasks
+
+    async def bodies(self, slot: str, ids: Sequence[str]) -> dict[str, Any]:
+        """The values in one slot of each of these invocations."""
+        stored = self._values if slot == body_codec.VALUE else {}
+        if missing := [id for id in ids if id not in stored]:
+            found = await self.session.fetch(queries.BODIES, ids=json_list(missing), slot=slot)
+            for id, data in found:
+                if data is None:
+                    (task,) = await self.load([id])
+                    _check_kept(task)  # It may have been erased since it was read.
+                    raise CorruptLedger(f"the {slot} of {id} is missing; run audit.verify()")
+                stored[id] = data
+        return {id: self.engine.codec.open(stored[id]) for id in ids}
+
+    async def invocations(self, tasks: Sequence[InvocationState]) -> list[Invocation]:
+        whole = [task for task in tasks if not task.erased]
+        inputs = await self.bodies(body_codec.INPUT, [task.id for task in whole if task.input])
+        notes = await self.bodies(body_codec.PROGRESS, [task.id for task in whole if task.progress])
+        return [views.invocation(task, inputs.get(task.id), notes.get(task.id)) for task in tasks]
+
+    async def results(self, tasks: Sequence[InvocationState]) -> list[Result]:
+        values = await self.bodies(body_codec.VALUE, [task.id for task in tasks if task.value])
+        errors = notes = {}
+        if eventful := [task for task in tasks if task.error or task.reason]:
+            errors = await self.bodies(
+                body_codec.ERROR, [task.id for task in eventful if task.error]
+            )
+            cut_short = [task.id for task in eventful if task.reason and task.progress]
+            notes = await self.bodies(body_codec.PROGRESS, cut_short)
+        return [views.result(t, values.get(t.id), errors.get(t.id), notes.get(t.id)) for t in tasks]
+
+    async def within(self, queued: Sequence[InvocationState], budget: Budget) -> list[Result]:
+        """The oldest of `queued` that fit the budget; or a preview, if the first does not."""
+        results = await self.results(batch(queued, budget))
+        if results and budget.max_bytes is not None and results[0].size > budget.max_bytes:
+            return [pages.preview(results[0], budget.max_bytes)]
+        return results
+
+
+def _check_kept(task: InvocationState) -> None:
+    if task.erased:
+        raise ResultErased(f"the body of {task.result_id} was pruned or erased; its trail remains")
+
+
+def check_result_id(reference: arguments.Reference, task: InvocationState) -> None:
+    """A result or settlement id must be that of the ending which stands."""
+    named = reference.id if isinstance(reference, Result) else reference
+    if isinstance(named, str) and named[4:] not in (task.id[4:], (task.result_id or "")[4:]):
+        standing = f"its result is {task.result_id}" if task.outcome else "it has not ended"
+        raise UnknownInvocation(f"{task.id} has no result {named}; {standing}")
+
+
+async def get(engine: Engine, reference: arguments.Reference) -> Invocation:
+    async def job(session: Session) -> Invocation:
+        reader = InvocationReader(engine, session)
+        return (await reader.invocations(await reader.load([arguments.id_of(reference)])))[0]
+
+    return await engine.read(job)
+
+
+async def tasks(caller: Caller, state: str | None) -> list[Invocation]:
+    wanted = None if state is None else arguments.choice(State, state, "state")
+    query = queries.EVER_OPENED if wanted in (None, State.SETTLED) else queries.UNSETTLED
+
+    async def job(session: Session) -> list[Invocation]:
+        reader = InvocationReader(caller.engine, session)
+        found = await reader.select(query, agent=caller.id, family=f"inv_{family(caller.id)}")
+        found.sort(key=lambda task: task.opened_position)
+        return await reader.invocations([task for task in found if wanted in (None, task.state)])
+
+    return await caller.engine.read(job)
+
+
+async def agent_state(session: Session, name: str) -> AgentState:
+    found = await session.fetch(queries.AGENT, agent=agent_id(name))
+    return rows.agent_from(found[0][1]) if found and found[0][0] else AgentState(name)
+
+
+async def status(caller: Caller) -> AgentStatus:
+    async def job(session: Session) -> AgentStatus:
+        return views.status(
+            await agent_state(session, caller.name), await caller.engine.clock.now(session)
+        )
+
+    return await caller.engine.read(job)
+
+
+async def _readable(
+    reader: InvocationReader, caller: Caller, ref: arguments.Reference
+) -> InvocationState:
+    (task,) = await reader.load([arguments.id_of(ref)], values=True)
+    check_owner(caller.name, task)
+    check_result_id(ref, task)
+    _check_kept(task)
+    return task
+
+
+async def result(caller: Caller, reference: arguments.Reference) -> Result:
+    async def job(session: Session) -> Result:
+        reader = InvocationReader(caller.engine, session)
+        task = await _readable(reader, caller, reference)
+        if task.running:
+            raise NoResult(f"{task.id} has no result yet; wait for it")
+        return (await reader.results([task]))[0]
+
+    return await caller.engine.read(job)
+
+
+async def output(
+    caller: Caller, reference: arguments.Reference, offset: int, max_bytes: int
+) -> Output:
+    offset = arguments.count(offset, "offset", least=0)
+    max_bytes = arguments.count(max_bytes, "max_bytes")
+    engine = caller.engine
+
+    async def job(session: Session) -> Output:
+        reader = InvocationReader(engine, session)
+        task = await _readable(reader, caller, reference)
+        if task.running or (task.output_size and not task.value):
+            return await _printed(reader, task, offset, max_bytes)
+        # A result never changes, so the one being paged through is decoded only once.
+        paged = engine.last_paged
+        if paged is None or paged[0] != (task.id, task.persisted_at):
+            whole = pages.readable((await reader.results([task]))[0])
+            text = isinstance(whole, str)
+            paged = (
+                (task.id, task.persisted_at),
+                utf8(whole) if isinstance(whole, str) else whole,
+                text,
+            )
+        page = pages.page(paged[1], offset, max_bytes, text=paged[2])
+        engine.last_paged = paged if page.more else None
+        return page
+
+    return await engine.read(job)
+
+
+async def _printed(
+    reader: InvocationReader, task: InvocationState, offset: int, max_bytes: int
+) -> Output:
+    """A page of what a command has printed so far."""
+    start = min(offset, task.output_size)
+    end = min(start + max(max_bytes, 4), task.output_size)
+    first, before = body_codec.output_slot(start), body_codec.output_slot(end)
+    chunks = await reader.session.fetch(
+        queries.OUTPUT_CHUNKS, id=task.id, first=first, before=before
+    )
+    base = int(chunks[0][0].removeprefix(body_codec.OUTPUT)) if chunks else start
+    data = b"".join([reader.engine.codec.open(chunk) for _, chunk in chunks])[
+        start - base : end - base
+    ]
+    shown, length = pages.text_if_possible(data)
+    return Output(shown, start, start + length, task.output_size, task.running)

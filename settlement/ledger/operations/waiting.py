@@ -1,0 +1,209 @@
+"""Waits and the inbox. Both only read, apart from ending work whose time has run out."""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from projections.views import Result, Waited
+from projections.waits import Budget, Standing, standing
+from settlement.domain.errors import NestedTransaction, Unavailable
+from settlement.domain.ownership import claim, may_claim
+from settlement.domain.states import InvocationState
+from settlement.domain.vocabulary import Mode
+from settlement.ledger import arguments
+from settlement.ledger.arguments import Duration, Reference
+from settlement.ledger.engine.unit_of_work import UnitOfWork
+from settlement.ledger.operations import expiry
+from settlement.ledger.operations.caller import Caller
+from settlement.ledger.operations.reading import InvocationReader
+from settlement.store import queries
+from settlement.store.session import MAX_WAIT, Session
+from settlement.store.watcher import Watch
+
+Tasks = Reference | Iterable[Reference] | None
+
+STRAGGLERS = 32
+"""How many tasks a wait for all of them reads at a time, to learn if one still runs."""
+
+
+class Coverage(NamedTuple):
+    tasks: list[InvocationState]
+    handoff: str | None
+
+
+def covering(caller: Caller, tasks: list[InvocationState]) -> Coverage:
+    """Check that the caller may wait for `tasks`; the first with a work item takes over."""
+    handoffs = [claim(caller.requester, task) for task in tasks]
+    return Coverage(tasks, next(filter(None, handoffs), None))
+
+
+async def current_runs(
+    source: UnitOfWork | InvocationReader, named: list[InvocationState]
+) -> list[InvocationState]:
+    """The run that now answers for each of the named tasks."""
+    if not any(task.first_run or task.current_run for task in named):
+        return named
+    firsts = await source.load(list(dict.fromkeys(task.task_id for task in named)))
+    return await source.load([first.current_run or first.id for first in firsts])
+
+
+async def outstanding(
+    source: UnitOfWork | InvocationReader, caller: Caller, limit: int = queries.EVERYTHING
+) -> list[InvocationState]:
+    """What a wait covers when it names nothing, with at least `limit` of the results."""
+    if not caller.requester.sees_all:
+        limit = queries.EVERYTHING
+    found = await source.select(
+        queries.OUTSTANDING, agent=caller.id, limit=limit, values=limit < queries.EVERYTHING
+    )
+    found = [task for task in found if not task.orphaned and may_claim(caller.requester, task)]
+    return sorted(found, key=lambda task: task.opened_position)
+
+
+async def inbox(caller: Caller, limit: int, max_bytes: int | None) -> list[Result]:
+    budget, sees_all = arguments.budget(limit, max_bytes), caller.requester.sees_all
+
+    async def job(session: Session) -> list[Result]:
+        reader = InvocationReader(caller.engine, session)
+        most = budget.limit if sees_all else queries.EVERYTHING
+        found = await reader.select(queries.INBOX, agent=caller.id, limit=most, values=sees_all)
+        mine = [task for task in found if may_claim(caller.requester, task)]
+        return await reader.within(standing(mine).queued, budget)
+
+    return await caller.engine.read(job)
+
+
+async def wait(
+    caller: Caller,
+    tasks: Tasks,
+    mode: str,
+    timeout: Duration | None,
+    limit: int,
+    max_bytes: int | None,
+) -> Waited:
+    named = None if tasks is None else arguments.ids_of(tasks)
+    chosen, budget = arguments.choice(Mode, mode, "mode"), arguments.budget(limit, max_bytes)
+    with caller.engine.watch(caller.id) as watch:
+        return await _Wait(
+            caller, watch, named, chosen, budget, arguments.time_limit(timeout)
+        ).run()
+
+
+class _Wait:
+    def __init__(
+        self,
+        caller: Caller,
+        watch: Watch,
+        named: list[str] | None,
+        mode: Mode,
+        budget: Budget,
+        timeout: float,
+    ) -> None:
+        self._caller, self._engine, self._watch = caller, caller.engine, watch
+        self._named, self._mode, self._budget = named, mode, budget
+        self._give_up = time.monotonic() + timeout
+        self._covered: list[str] | None = None
+        self._last: Standing | None = None
+        self._handoff: str | None = None
+
+    @property
+    def _remaining(self) -> float:
+        return self._give_up - time.monotonic()
+
+    @property
+    def _patience(self) -> float:
+        return min(max(self._remaining, 1), MAX_WAIT)
+
+    async def run(self) -> Waited:
+        while True:
+            try:
+                if waited := await self._round():
+                    return waited
+            except Unavailable:
+                if self._remaining > 0:
+                    await self._engine.runtime.sleep(0.1)
+                elif self._last:
+                    return self._answer(self._last, [], done=False)
+                else:
+                    raise
+
+    async def _round(self) -> Waited | None:
+        if waited := await self._engine.read(self._look, self._patience):
+            return waited
+        assert self._last
+        running = self._last.running
+        next_expiry = await expiry.attend(self._engine, running, self._patience)
+        if next_expiry is None:  # Something has just ended.
+            return None
+        if self._remaining <= 0:
+            return await self._engine.read(self._settle_for_less, self._patience)
+        await self._sleep([task.id for task in running], time.monotonic() + next_expiry)
+        return None
+
+    async def _look(self, session: Session) -> Waited | None:
+        reader = InvocationReader(self._engine, session)
+        tasks, self._handoff = covering(self._caller, await self._read(reader))
+        self._watch.stamp = reader.stamp
+        self._last = found = standing(tasks)
+        if found.done(self._mode):
+            return self._answer(found, await reader.within(found.queued, self._budget), done=True)
+        if session.borrowed and self._remaining > 0:
+            raise NestedTransaction(
+                "a wait inside ledger.transaction() would hold up the very results that it "
+                "waits for; wait before the block, and admit inside it"
+            )
+        if self._named is None and self._covered is None:
+            if len(found.queued) > self._budget.limit:  # The first look stopped short.
+                tasks = await outstanding(reader, self._caller)
+            self._covered = [task.id for task in tasks]
+        return None
+
+    async def _read(self, reader: InvocationReader) -> list[InvocationState]:
+        limit = self._budget.limit
+        if self._named is not None:
+            return await current_runs(
+                reader, await reader.load(self._named, values=len(self._named) <= limit)
+            )
+        if self._covered is not None:
+            return await reader.load(self._covered, values=len(self._covered) <= limit)
+        return await outstanding(reader, self._caller, limit + 1)
+
+    async def _settle_for_less(self, session: Session) -> Waited:
+        assert self._last
+        results = await InvocationReader(self._engine, session).within(
+            self._last.queued, self._budget
+        )
+        return self._answer(self._last, results, done=False)
+
+    def _answer(self, found: Standing, results: list[Result], *, done: bool) -> Waited:
+        settled, running = [t.id for t in found.settled], [t.id for t in found.running]
+        more = len(found.queued) > len(results)
+        return Waited(done, results, settled, running, more, self._handoff)
+
+    async def _sleep(self, running: list[str], until: float) -> None:
+        """Return when the wait may be done, or it is time to look at everything again."""
+        while await self._watch.wait(min(until, self._give_up) - time.monotonic()):
+            if self._mode is Mode.ANY or len(running) <= STRAGGLERS:
+                return
+            # One task that still runs shows that the wait goes on. Reading only as far as
+            # that keeps the whole wait linear, however its tasks end.
+            while running:
+                still = await self._engine.read(
+                    lambda session: self._still_running(session, running[-STRAGGLERS:]),
+                    self._patience,
+                )
+                running[-STRAGGLERS:] = still
+                if still:
+                    break
+            else:
+                return
+            # Tasks that were not read may have taken a lease, which could lapse.
+            until = min(until, time.monotonic() + self._engine.renewer.seconds)
+            if time.monotonic() >= min(until, self._give_up):
+                return
+
+    async def _still_running(self, session: Session, ids: Sequence[str]) -> list[str]:
+        reader = InvocationReader(self._engine, session)
+        tasks = await reader.load(ids)
+        self._watch.stamp = reader.stamp
+        return [task.id for task in tasks if task.running]

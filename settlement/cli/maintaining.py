@@ -76,14 +76,12 @@ def erase(refs: Refs, db: Db, as_json: Json = False, schema: Schema = None) -> N
 
 def migrate(db: Db, as_json: Json = False, schema: Schema = None) -> None:
     """Create a ledger, or bring one up to this release's format."""
-    from settlement.store.schema import MIGRATIONS
+    from settlement.store.schema import FORMAT
 
     with options.connect(db, schema, create=True) as ledger:
         encrypted = options.resources(ledger).codec.encrypted
-    text = (
-        f"The ledger has format {len(MIGRATIONS)}, and is {'' if encrypted else 'not '}encrypted."
-    )
-    terminal.report({"format": len(MIGRATIONS), "encrypted": encrypted}, as_json, text)
+    text = f"The ledger has format {FORMAT}, and is {'' if encrypted else 'not '}encrypted."
+    terminal.report({"format": FORMAT, "encrypted": encrypted}, as_json, text)
 
 
 def schema(
@@ -95,10 +93,10 @@ def schema(
     """Print the SQL that creates or migrates a ledger, for your own migration tool."""
     from settlement.domain.identity import checked_name
     from settlement.store.postgres.session import quoted
-    from settlement.store.schema import MIGRATIONS, statements
+    from settlement.store.schema import FORMAT, statements
 
-    if since > len(MIGRATIONS):
-        raise InvalidArgument(f"this release knows formats up to {len(MIGRATIONS)}")
+    if since > FORMAT:
+        raise InvalidArgument(f"this release knows formats up to {FORMAT}")
     steps = statements("sqlite" if dialect is Dialect.SQLITE else "postgresql", since)
     if schema is not None:
         if dialect is Dialect.SQLITE:

@@ -12,7 +12,7 @@ from eventsourcing.cryptography import AESCipher
 from eventsourcing.utils import Environment
 
 from settlement import Ledger, start_command
-from settlement.store.schema import MIGRATIONS
+from settlement.store.schema import FORMAT
 from tests.support.helpers import eventually
 from tests.support.postgres import Server
 
@@ -110,7 +110,7 @@ def fill(url, cipher=None):
 
 
 def main():
-    samples = Path(__file__).with_name(str(len(MIGRATIONS)))
+    samples = Path(__file__).with_name(str(FORMAT))
     samples.mkdir()
     for name, cipher in (("plain", None), ("encrypted", CIPHER)):
         with tempfile.TemporaryDirectory() as directory:

@@ -232,7 +232,7 @@ def test_the_printed_schema_gives_a_working_ledger(request, place):
         histories.populate(ledger)
         assert ledger.audit.verify().invocations == 7
         assert ledger.audit.verify().ok
-    assert "CREATE TABLE" not in in_process("schema", *words, "--since", "1").out
+    assert "CREATE TABLE" not in in_process("schema", *words, "--since", "2").out
 
 
 def at_a_terminal(*words):

@@ -20,7 +20,7 @@ from tests.support.hosts import done, hosted, in_a_loop
 from tests.support.results import finished, stored
 
 FORMAT = "SELECT value FROM settlement_meta WHERE name = 'format'"
-NEXT = len(schema.MIGRATIONS) + 1
+NEXT = schema.FORMAT + 1
 
 
 def tables(url):
@@ -30,8 +30,9 @@ def tables(url):
 
 
 def add_migration(monkeypatch, *statements):
-    migration = {"sqlite": statements, "postgresql": statements}
-    monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, migration])
+    migration = schema.Migration(NEXT, {"sqlite": statements, "postgresql": statements})
+    monkeypatch.setitem(schema.MIGRATIONS, schema.FORMAT, migration)
+    monkeypatch.setattr(schema, "FORMAT", NEXT)
 
 
 def test_without_create_nothing_is_created(url, open_ledger):

@@ -73,10 +73,10 @@ def open_export(file: IO[bytes], cipher: "Cipher | None") -> Export:
     _check_binary(file, "readline", "rb")
     export = archive.read(file)
     header = export.header
-    if header["format"] != len(schema.MIGRATIONS):
+    if header["format"] > schema.FORMAT:
         raise UnsupportedFormat(
             f"the export has format {header['format']}, and this release reads format "
-            f"{len(schema.MIGRATIONS)}; import it with the release that wrote it"
+            f"{schema.FORMAT}; import it with the release that wrote it"
         )
     if cipher and header["secret"] is None:
         raise WrongKey("the export is not encrypted; import it with no cipher")

@@ -63,7 +63,7 @@ class Resources:
         self.backend.prepare(create=self._create)
         meta = drive(self.backend.read(schema.read_meta))
         found = schema.stored_format(meta, where)
-        if found < len(schema.MIGRATIONS):
+        if found < schema.FORMAT:
             if self._create:
                 dialect = self.backend.dialect
                 meta = drive(self.backend.write(lambda s: schema.migrate(s, dialect, where)))
@@ -78,6 +78,10 @@ class Resources:
             meta = drive(self.backend.read(schema.read_meta))
         self.codec.unlock(meta.get("secret"))
         self.backend.ledger_id = meta["ledger"]
+        if "converting" in meta:
+            from settlement.ledger.admin.migration import convert
+
+            convert(self)
         drive(self.backend.read(self.clock.now))
         self.opened = True
 

@@ -47,6 +47,11 @@ class Invocation:
     attempts: int
     erased: bool
     """True once the input, notes and result were pruned or erased."""
+    opened_at: datetime
+    held: bool
+    """True while an attempt holds the work."""
+    printed_at: datetime | None
+    """When a command's live output last grew."""
     created: bool = False
     """True only from the `open` that made it."""
 
@@ -107,6 +112,8 @@ class Output:
     next_offset: int
     size: int
     running: bool
+    cut: range = range(0)
+    """The offsets of a command's output that are not kept. No page holds any of them."""
 
     @property
     def more(self) -> bool:
@@ -211,6 +218,9 @@ def invocation(
         progress=progress,
         attempts=task.attempts,
         erased=task.erased,
+        opened_at=moment(task.opened_at),
+        held=task.attempt is not None,
+        printed_at=None if task.printed_at is None else moment(task.printed_at),
         created=created,
     )
 
@@ -240,7 +250,8 @@ def result(
 
 
 def result_size(task: InvocationState) -> int:
-    return size_of(task.value, task.error, task.progress if task.reason else None)
+    printed = 0 if task.value else task.output_size - (task.cut_end - task.cut_start)
+    return printed + size_of(task.value, task.error, task.progress if task.reason else None)
 
 
 def receipt(task: InvocationState, status: Status) -> Receipt:

@@ -62,8 +62,16 @@ class NoteProgress(NamedTuple):
 
 
 class NoteOutput(NamedTuple):
+    """Keep a chunk of what a command printed. `OutputNoted` explains the fields."""
+
     attempt: str
     chunk: Body
+    offset: int | None = None
+    """By default, where the stored output ends."""
+    printed_at: float | None = None
+    cut_start: int = 0
+    cut_end: int = 0
+    kept_from: int = 0
 
 
 class Admit(NamedTuple):

@@ -191,10 +191,18 @@ class ProgressNoted(Event):
 
 
 class OutputNoted(Event):
-    """A running command printed `chunk`, starting at byte `offset` of its output."""
+    """A command printed `chunk`, starting at byte `offset` of its output.
+
+    Of a long output, the bytes from `cut_start` to `cut_end` are no longer kept. The chunks that
+    start from `cut_start` and before `kept_from` hold nothing else, and are deleted.
+    """
 
     offset: int
     chunk: Body
+    printed_at: float | None = None
+    cut_start: int = 0
+    cut_end: int = 0
+    kept_from: int = 0
 
 
 class CallReserved(Event):

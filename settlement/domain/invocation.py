@@ -45,7 +45,7 @@ TRANSITIONS: dict[type[e.Event], tuple[tuple[State, ...], State | None]] = {
     e.AttemptStarted: ((PENDING,), None),
     e.AttemptAbandoned: ((PENDING,), None),
     e.ProgressNoted: (_RUNNING, None),
-    e.OutputNoted: (_RUNNING, None),
+    e.OutputNoted: (_ALWAYS, None),
     e.Orphaned: ((*_RUNNING, ADMITTED), None),
     e.CallServed: (_RUNNING, None),
     e.CallReserved: (_RUNNING, None),
@@ -110,9 +110,8 @@ def decide(
             return _abandon(state, agent, command, now)
         case c.NoteProgress(attempt, note):
             return _note(state, attempt, e.ProgressNoted(at=now, note=note))
-        case c.NoteOutput(attempt, chunk):
-            noted = e.OutputNoted(at=now, offset=state.output_size, chunk=chunk)
-            return _note(state, attempt, noted)
+        case c.NoteOutput():
+            return _note_output(state, command, now)
 
         # Book-keeping.
         case c.Repeat(name, message_id):
@@ -230,6 +229,26 @@ def _abandon(
 def _note(state: InvocationState, attempt: str, noted: e.Event) -> list[e.Event]:
     _check_fence(state, attempt)
     return [noted] if state.running else []
+
+
+def _note_output(state: InvocationState, note: c.NoteOutput, now: float) -> list[e.Event]:
+    """A command that is cut short may still print as it stops, so an ending does not bar this."""
+    attempt, chunk, offset, printed_at, cut_start, cut_end, kept_from = note
+    _check_fence(state, attempt)
+    offset = state.output_size if offset is None else offset
+    if state.value or state.erased or offset < state.output_size:
+        return []
+    return [
+        e.OutputNoted(
+            at=now,
+            offset=offset,
+            chunk=chunk,
+            printed_at=printed_at,
+            cut_start=cut_start,
+            cut_end=cut_end,
+            kept_from=kept_from,
+        )
+    ]
 
 
 def _check_fence(state: InvocationState, attempt: str) -> None:
@@ -354,7 +373,12 @@ def _changes(state: InvocationState, event: e.Event) -> dict[str, Any] | None:
         case e.ProgressNoted():
             return {"progress": event.note}
         case e.OutputNoted():
-            return {"output_size": event.offset + event.chunk.size}
+            return {
+                "output_size": event.offset + event.chunk.size,
+                "printed_at": event.printed_at,
+                "cut_start": event.cut_start,
+                "cut_end": event.cut_end,
+            }
         case e.ResultLost() if state.running:
             return {"outcome": Outcome.LOST, "reason": event.reason}
         case e.AdmissionReleased():

@@ -84,6 +84,11 @@ class InvocationState(NamedTuple):
     settled_at: float | None = None
     duplicates: int = 0
 
+    # A command's live output: when it last grew, and which of its bytes are not kept.
+    printed_at: float | None = None
+    cut_start: int = 0
+    cut_end: int = 0
+
     @property
     def running(self) -> bool:
         """True until there is a result to read, even if its outcome was announced."""

@@ -17,6 +17,8 @@ from settlement.domain.errors import StorageError
 from settlement.domain.values import Error
 from settlement.ledger.api.sync.attempt import Attempt
 from settlement.ledger.api.sync.ledger import Ledger
+from settlement.ledger.engine.unit_of_work import UnitOfWork
+from settlement.ledger.operations import live_output
 from settlement.producers.capture import Capture
 from settlement.producers.publishing import publish_patiently
 
@@ -103,8 +105,20 @@ def _follow(process: subprocess.Popen[bytes], attempt: Attempt, capture: Capture
             return
         if now >= show_at and shown < len(capture.head):
             with suppress(StorageError):
-                shown = drive(attempt._hold.output(shown, bytes(capture.head[shown:])))
+                shown = _show(attempt, capture)
             show_at = time.monotonic() + min(max((now - started) / 20, 2 * TICK), 5)
+
+
+def _show(attempt: Attempt, capture: Capture) -> int:
+    engine, hold = attempt._engine, attempt._hold
+
+    async def command(unit: UnitOfWork) -> int:
+        (task,) = await unit.load([hold.id])
+        if chunk := bytes(capture.head[task.output_size :]):
+            live_output.note(engine, unit, hold.id, hold.lease.token, task.output_size, chunk)
+        return unit.tasks[hold.id].output_size
+
+    return drive(engine.write(command, impatient=True))
 
 
 def _end_group(process: subprocess.Popen[bytes]) -> None:

@@ -118,7 +118,7 @@ WHERE until <= :now AND suspected_at IS NULL AND {_FREE_LEASES}"""
 
 WIPE_BODIES = """
 DELETE FROM settlement_bodies
-WHERE invocation = :invocation AND slot >= :prefix AND slot < :prefix || '~'"""
+WHERE invocation = :invocation AND slot >= :first AND slot < :before"""
 
 ANY_OF = "SELECT 1 FROM {wanted} LIMIT 1"
 

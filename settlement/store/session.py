@@ -63,8 +63,8 @@ class Changes:
     events: list[EventRow] = field(default_factory=list)
     bodies: dict[tuple[str, str], bytes] = field(default_factory=dict)
     """By invocation and slot."""
-    wipes: list[tuple[str, str]] = field(default_factory=list)
-    """Bodies to delete, by invocation and the start of their slots."""
+    wipes: list[tuple[str, str, str]] = field(default_factory=list)
+    """Bodies to delete, by invocation, first slot, and the slot before which to stop."""
     new_leases: list[NewLease] = field(default_factory=list)
     old_leases: list[str] = field(default_factory=list)
     topics: set[str] = field(default_factory=set)

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from settlement import AlreadyEnded, AlreadySettled
-from settlement.concurrency.runtime import drive
+from tests.support.commands import note_output
 from tests.support.helpers import connect
 
 READS = {
@@ -146,7 +146,7 @@ def _(scene):
 def _(scene):
     with suppress(AlreadyEnded), scene.ledger.attempt(scene.running) as attempt:
         yield
-        drive(attempt._hold.output(0, b"printed"))
+        note_output(attempt, 0, b"printed")
         yield
         attempt.publish("answer")
 

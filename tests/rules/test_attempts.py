@@ -80,9 +80,10 @@ def test_notes_keep_the_latest_progress_and_add_up_the_output(desk):
     assert (desk.task.progress, desk.task.output_size) == (NOTE, 210)
 
 
-def test_after_a_cancel_the_producers_notes_are_dropped_and_its_result_is_evidence(desk):
+def test_after_a_cancel_the_producers_progress_is_dropped_and_its_result_is_evidence(desk):
     desk.open()
     desk.do(START)
     desk.do(CANCEL)
-    assert desk.do(c.NoteProgress("a1", NOTE)) == desk.do(c.NoteOutput("a1", ONE)) == []
+    assert desk.do(c.NoteProgress("a1", NOTE)) == []
+    assert names(desk.do(c.NoteOutput("a1", ONE))) == ["OutputNoted"]
     assert names(desk.do(SUCCESS._replace(attempt="a1"))) == ["EvidenceKept"]

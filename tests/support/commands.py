@@ -6,6 +6,7 @@ from contextlib import suppress
 import psutil
 
 from settlement import start_command, start_command_async
+from settlement.ledger.operations import live_output
 from tests.support.bridge import Proxy
 from tests.support.helpers import eventually
 
@@ -19,6 +20,17 @@ def start(agent, key, argv, **options):
     if isinstance(agent, Proxy):
         return agent.bridge.call(lambda: start_command_async(agent.wrapped, key, argv, **options))
     return start_command(agent, key, argv, **options)
+
+
+def note_output(attempt, offset, chunk, **cut):
+    """Store a chunk of output, as a supervisor does."""
+    engine, hold = attempt._engine, attempt._hold
+
+    async def command(unit):
+        await unit.load([hold.id])
+        live_output.note(engine, unit, hold.id, hold.lease.token, offset, chunk, **cut)
+
+    engine.run(engine.write(command))
 
 
 def result_of(agent, task):

@@ -102,11 +102,19 @@ def note_bodies(slots: Slots, event: e.Event) -> None:
     elif type(event) is e.ProgressNoted:
         slots[body_codec.PROGRESS] = event.note
     elif type(event) is e.OutputNoted:
+        if event.cut_start < event.kept_from:
+            _drop_chunks(slots, event.cut_start, event.kept_from)
         slots[body_codec.output_slot(event.offset)] = event.chunk
     elif type(event) is e.EvidenceKept:
         slots.update({body_codec.evidence_slot(b): b for b in (event.value, event.error) if b})
     elif type(event) is e.BodiesErased:
         slots.clear()
+
+
+def _drop_chunks(slots: Slots, start: int, end: int) -> None:
+    first, before = body_codec.output_slot(start), body_codec.output_slot(end)
+    for slot in [slot for slot in slots if first <= slot < before]:
+        del slots[slot]
 
 
 def check_bodies(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+from projections.printed import Printed
 from settlement.concurrency import forks
 from settlement.concurrency.runtime import Blocking, Operation, Runtime, T, drive
 from settlement.domain.errors import (
@@ -52,7 +53,7 @@ class Engine:
         self.codec, self.clock, self.renewer = resources.codec, resources.clock, resources.renewer
         self.database = database
         self.runtime = runtime
-        self.last_paged: tuple[object, bytes, bool] | None = None
+        self.last_paged: tuple[object, Printed, bool] | None = None
         self._lanes = CommandBatcher(self._commit, group)
         self._lent: dict[int, Block] = {}
         forks.per_process(self)

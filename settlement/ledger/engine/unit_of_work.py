@@ -200,6 +200,9 @@ class UnitOfWork:
             changes.new_leases.append(lease_row(task.attempt, task.id, task.lease, self.now))
         if task.parent and not before.version:
             self._born.setdefault(task.parent, []).append(task.id)
+        if isinstance(command, c.NoteOutput) and command.cut_start < command.kept_from:
+            first, before_slot = map(body_codec.output_slot, (command.cut_start, command.kept_from))
+            changes.wipes.append((task.id, first, before_slot))
         if task.state is State.PENDING:
             queue = rows.queue_of(task)
             if queue and task.kind != Kind.AGENT and queue != rows.queue_of(before):
@@ -209,9 +212,9 @@ class UnitOfWork:
             if task.has_children:
                 self._ended_parents.append(task.id)
             if task.output_size and task.value:
-                changes.wipes.append((task.id, body_codec.OUTPUT))
+                changes.wipes.append((task.id, body_codec.OUTPUT, f"{body_codec.OUTPUT}~"))
         elif isinstance(command, c.Erase):
-            changes.wipes.append((task.id, ""))
+            changes.wipes.append((task.id, "", "~"))
 
     # Append.
 

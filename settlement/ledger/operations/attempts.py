@@ -80,19 +80,6 @@ class AttemptLease:
         if not noted and not self.published:
             self.lease.lose()
 
-    async def output(self, offset: int, chunk: bytes) -> int:
-        """Store what was printed from `offset` on, and return how much is stored in all."""
-
-        async def command(unit: UnitOfWork) -> int:
-            (task,) = await unit.load([self.id])
-            # An earlier try that seemed to fail may have stored the start of it.
-            sealed = self._engine.codec.seal(chunk[task.output_size - offset :] or None)
-            if sealed.body and unit.apply(self.id, c.NoteOutput(self.lease.token, sealed.body)):
-                unit.keep(self.id, body_codec.output_slot(task.output_size), sealed)
-            return unit.tasks[self.id].output_size
-
-        return await self._engine.write(command, impatient=True)
-
     async def publish(
         self, engine: Engine, value: object, outcome: str, error: ending.Cause | None, conn: object
     ) -> Receipt:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from projections import pages, rows, views
+from projections import pages, printed, rows, views
 from projections.views import AgentStatus, Invocation, Output, Result
 from projections.waits import Budget, batch
 from settlement.domain.errors import CorruptLedger, NoResult, ResultErased, UnknownInvocation
@@ -15,6 +15,7 @@ from settlement.domain.vocabulary import State
 from settlement.ledger import arguments
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.unit_of_work import fetch_tasks, unknown
+from settlement.ledger.operations import live_output
 from settlement.ledger.operations.caller import Caller
 from settlement.store import body_codec, queries
 from settlement.store.session import Rows, Session, json_list
@@ -82,6 +83,10 @@ class InvocationReader:
 
     async def results(self, tasks: Sequence[InvocationState]) -> list[Result]:
         values = await self.bodies(body_codec.VALUE, [task.id for task in tasks if task.value])
+        for task in tasks:
+            if task.output_size and not task.value:
+                kept = await live_output.kept(self.engine, self.session, task)
+                values[task.id] = kept.value(exit_code=None)
         errors = notes = {}
         if eventful := [task for task in tasks if task.error or task.reason]:
             errors = await self.bodies(
@@ -178,38 +183,20 @@ async def output(
     async def job(session: Session) -> Output:
         reader = InvocationReader(engine, session)
         task = await _readable(reader, caller, reference)
-        if task.running or (task.output_size and not task.value):
-            return await _printed(reader, task, offset, max_bytes)
+        while task.running or (task.output_size and not task.value):
+            if live := await live_output.page(engine, session, task, offset, max_bytes):
+                return live
+            task = await live_output.reload(session, task)
         # A result never changes, so the one being paged through is decoded only once.
         paged = engine.last_paged
         if paged is None or paged[0] != (task.id, task.persisted_at):
-            whole = pages.readable((await reader.results([task]))[0])
-            text = isinstance(whole, str)
-            paged = (
-                (task.id, task.persisted_at),
-                utf8(whole) if isinstance(whole, str) else whole,
-                text,
-            )
-        page = pages.page(paged[1], offset, max_bytes, text=paged[2])
+            ended = (await reader.results([task]))[0]
+            whole = pages.readable(ended)
+            data = utf8(whole) if isinstance(whole, str) else whole
+            kept = printed.Printed.parse(data, printed.bytes_cut(ended))
+            paged = (task.id, task.persisted_at), kept, isinstance(whole, str)
+        page = paged[1].page(offset, max_bytes, text=paged[2])
         engine.last_paged = paged if page.more else None
         return page
 
     return await engine.read(job)
-
-
-async def _printed(
-    reader: InvocationReader, task: InvocationState, offset: int, max_bytes: int
-) -> Output:
-    """A page of what a command has printed so far."""
-    start = min(offset, task.output_size)
-    end = min(start + max(max_bytes, 4), task.output_size)
-    first, before = body_codec.output_slot(start), body_codec.output_slot(end)
-    chunks = await reader.session.fetch(
-        queries.OUTPUT_CHUNKS, id=task.id, first=first, before=before
-    )
-    base = int(chunks[0][0].removeprefix(body_codec.OUTPUT)) if chunks else start
-    data = b"".join([reader.engine.codec.open(chunk) for _, chunk in chunks])[
-        start - base : end - base
-    ]
-    shown, length = pages.text_if_possible(data)
-    return Output(shown, start, start + length, task.output_size, task.running)

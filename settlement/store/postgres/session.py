@@ -171,8 +171,10 @@ class PostgresSession(Session):
             guard, values = _guard_of_one(changes)
         elif await self._still_holds(changes):
             guard, values = "locked", []
-            for invocation, prefix in changes.wipes:
-                await self.fetch(queries.WIPE_BODIES, invocation=invocation, prefix=prefix)
+            for invocation, first, before in changes.wipes:
+                await self.fetch(
+                    queries.WIPE_BODIES, invocation=invocation, first=first, before=before
+                )
             for another in more:
                 await self._write(guard, [], Changes(), another)
         else:

@@ -163,8 +163,8 @@ class SQLiteSession(Session):
         return True
 
     async def _write(self, changes: Changes) -> None:
-        for invocation, prefix in changes.wipes:
-            await self.fetch(queries.WIPE_BODIES, invocation=invocation, prefix=prefix)
+        for invocation, first, before in changes.wipes:
+            await self.fetch(queries.WIPE_BODIES, invocation=invocation, first=first, before=before)
         batches: list[tuple[str, Rows]] = [
             (_AGENT, changes.agents),
             (_INVOCATION, changes.opened + changes.invocations),

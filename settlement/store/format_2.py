@@ -73,7 +73,18 @@ _KEPT = (
 )
 
 # The tables and indexes that format 1 did not have.
-_ADDED: tuple[str, ...] = ()
+_ADDED = (
+    """CREATE TABLE settlement_transcripts (
+    position {serial},
+    agent {id} NOT NULL,
+    name {id} NOT NULL,
+    key {id} NOT NULL,
+    written_at {time} NOT NULL,
+    data {bytes} NOT NULL
+)""",
+    "CREATE INDEX settlement_transcripts_order ON settlement_transcripts (agent, name, position)",
+    "CREATE UNIQUE INDEX settlement_transcripts_key ON settlement_transcripts (key, name, agent)",
+)
 
 _FROM_FORMAT_1 = (
     "DROP TABLE IF EXISTS settlement_agents",

@@ -87,7 +87,8 @@ BODIES = """
 SELECT w.value, (SELECT data FROM settlement_bodies WHERE invocation = w.value AND slot = :slot)
 FROM {ids}"""
 
-ANY_EVENT = "SELECT 1 FROM settlement_events LIMIT 1"
+ANY_EVENT = """
+SELECT 1 FROM settlement_events UNION ALL SELECT 1 FROM settlement_transcripts LIMIT 1"""
 
 # Chunks are named by their first byte's offset, padded so that they sort.
 OUTPUT_CHUNKS = """

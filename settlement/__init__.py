@@ -30,6 +30,9 @@ _EXPORTS = {
     "settlement.ledger.api.aio.agent": "AsyncAgent AsyncTurn",
     "settlement.ledger.api.aio.attempt": "AsyncAttempt",
     "settlement.ledger.api.aio.ledger": "AsyncLedger",
+    "settlement.ledger.api.aio.transcript": "AsyncTranscript",
+    "settlement.ledger.api.sync.transcript": "Transcript",
+    "settlement.ledger.operations.transcripts": "Entry",
     "settlement.ledger.audit.verify": "VerifyReport",
     "settlement.ledger.admin.erasure": "PruneReport",
     "settlement.ledger.operations.expiry": "SweepReport",
@@ -39,7 +42,7 @@ _EXPORTS = {
     "settlement.ledger.api.sync.attempt": "Attempt",
     "settlement.ledger.api.sync.ledger": "Ledger",
     "settlement.ledger.admin.transfer": "TransferReport",
-    "settlement.producers.command": "start_command start_command_async",
+    "settlement.producers.command": "CommandOptions start_command start_command_async",
     "settlement.producers.worker": "Worker",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
@@ -115,13 +118,17 @@ if TYPE_CHECKING:
     from settlement.ledger.api.aio.agent import AsyncAgent as AsyncAgent, AsyncTurn as AsyncTurn
     from settlement.ledger.api.aio.attempt import AsyncAttempt as AsyncAttempt
     from settlement.ledger.api.aio.ledger import AsyncLedger as AsyncLedger
+    from settlement.ledger.api.aio.transcript import AsyncTranscript as AsyncTranscript
     from settlement.ledger.api.sync.agent import Agent as Agent, Turn as Turn
     from settlement.ledger.api.sync.attempt import Attempt as Attempt
     from settlement.ledger.api.sync.ledger import Ledger as Ledger
+    from settlement.ledger.api.sync.transcript import Transcript as Transcript
     from settlement.ledger.audit.findings import Problem as Problem
     from settlement.ledger.audit.verify import VerifyReport as VerifyReport
     from settlement.ledger.operations.expiry import SweepReport as SweepReport
+    from settlement.ledger.operations.transcripts import Entry as Entry
     from settlement.producers.command import (
+        CommandOptions as CommandOptions,
         start_command as start_command,
         start_command_async as start_command_async,
     )

@@ -20,16 +20,16 @@ ROOT = Path(__file__).resolve().parent.parent
 SOURCE, TARGET = ROOT / "settlement/ledger/api/aio", ROOT / "settlement/ledger/api/sync"
 PROTOCOL = ROOT / "docs/protocol.md"
 
-HANDLES = ("Ledger", "Agent", "Turn", "Attempt", "Audit", "Admin")
+HANDLES = ("Ledger", "Agent", "Turn", "Attempt", "Transcript", "Audit", "Admin")
 RENAMES = {f"Async{name}": name for name in HANDLES} | {"aio": "sync", "engine_asyncio": "engine"}
 
 REFERENCE_INTRO = """\
 <!-- Generated from the docstrings by `make generate`. Do not edit. -->
 # Reference
 
-Import everything from `settlement`. `AsyncLedger`, `AsyncAgent`, `AsyncTurn` and `AsyncAttempt`
-have the same members as their blocking twins. Durations are seconds or `timedelta`s. Wherever an
-id is taken, so is the `Invocation`, `Result` or `Call` that has it.
+Import everything from `settlement`. `AsyncLedger`, `AsyncAgent`, `AsyncTurn`, `AsyncAttempt` and
+`AsyncTranscript` have the same members as their blocking twins. Durations are seconds or
+`timedelta`s. Wherever an id is taken, so is the `Invocation`, `Result` or `Call` that has it.
 """
 
 
@@ -85,7 +85,16 @@ def reference() -> Iterator[tuple[Path, str]]:
     classes = {name: cls for name, cls in public.items() if inspect.isclass(cls)}
     handles = classes | {"ledger.audit": operator.Audit, "ledger.admin": operator.Admin}
     lines = [REFERENCE_INTRO]
-    for name in ("Ledger", "Agent", "Turn", "Attempt", "ledger.audit", "ledger.admin", "Worker"):
+    for name in (
+        "Ledger",
+        "Agent",
+        "Turn",
+        "Transcript",
+        "Attempt",
+        "ledger.audit",
+        "ledger.admin",
+        "Worker",
+    ):
         lines += handle_section(name, handles[name])
     lines += ["## Functions", ""]
     lines += [entry(name, member) for name, member in public.items() if inspect.isfunction(member)]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
-from uuid import uuid4
 
 from settlement import Agent, AsyncAgent
-from settlement.integrations.tools.desk import admit
+from settlement.integrations.tools.runs import new_message_id
+from settlement.integrations.tools.session import admit
 
 FIELD = "settlement"
 
@@ -19,7 +19,7 @@ class Manifest(NamedTuple):
 
     @classmethod
     def new(cls, agent: str, receipts: tuple[str, ...]) -> Self:
-        return cls(agent, f"msg_{uuid4().hex}", receipts)
+        return cls(agent, new_message_id(), receipts)
 
     @classmethod
     def read(cls, metadata: object, agent: str) -> Self | None:

@@ -7,6 +7,7 @@ import os
 import signal
 import traceback
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Protocol, cast
 from uuid import uuid4
@@ -73,6 +74,7 @@ class _Trials:
 
     def kill_at_each(self, steps: list[Step], first_prompt: str | None) -> list[str]:
         def recover(stage: Stage) -> None:
+            _let_the_turn_lapse(stage)
             for prompt in (first_prompt, "Anything else?"):
                 stage.finish()
                 stage.run(prompt)
@@ -138,6 +140,13 @@ class _Trials:
             self._parent.send((False, f"the loop raised\n{traceback.format_exc()}"))
         else:
             self._parent.send((True, answer))
+
+
+def _let_the_turn_lapse(stage: Stage) -> None:
+    """End a killed run's turn as failed, which its lease would take half a minute to do."""
+    if stage.agent.status().turn:
+        with suppress(TimeoutError), stage.agent.turn(takeover=True):
+            raise TimeoutError
 
 
 def _verify(stage: Stage) -> None:

@@ -2,20 +2,21 @@
 
 import asyncio
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 from pydantic_ai import Agent, DeferredToolRequests, Tool
 from pydantic_ai.capabilities import AbstractCapability, ProcessHistory
 from pydantic_ai.conversation import Conversation
 from pydantic_ai.conversation_store import ConversationConflict, InMemoryConversationStore
-from pydantic_ai.messages import ModelRequest, UserPromptPart
+from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart, UserPromptPart
 from pydantic_ai.models.function import FunctionModel
 
 from settlement import AlreadySettled, AsyncLedger, InvalidArgument, Ledger
-from settlement.integrations.pydantic_ai import TABLES, BackgroundTasks, LedgerStore
+from settlement.integrations.pydantic_ai import BackgroundTasks, LedgerStore
 from settlement.testing import ModelReply, ToolCall, check
 from settlement.testing.scenarios import killed_at_each_step
-from tests.support.helpers import is_postgres, sql
+from tests.support.helpers import sql
 from tests.support.pydantic_ai_loop import PydanticAILoop, echo, scripted, texts
 
 WAIT = ToolCall("task_wait", {})
@@ -51,7 +52,7 @@ def answering(store, tools):
 @pytest.mark.timeout(900)  # It forks many times, and the suite stops a hung process itself.
 def test_it_passes_the_crash_suite(url, play):
     play(PydanticAILoop(), killed_at_each_step)
-    assert any("settlement_pydantic" in kill for kill in check(PydanticAILoop(), url))
+    assert any("settlement_transcripts" in kill for kill in check(PydanticAILoop(), url))
 
 
 def test_trimming_what_the_model_sees_trims_nothing_stored(url, play):
@@ -68,32 +69,72 @@ def test_trimming_what_the_model_sees_trims_nothing_stored(url, play):
         assert text.count(words) == 1
 
 
-def test_a_run_that_was_not_given_the_stored_messages_is_refused(with_store, tools):
+def test_a_run_that_was_given_older_messages_sees_the_stored_ones(with_store, tools):
     async def test(store):
         agent = answering(store, tools)
         first = await agent.run("first", conversation=await store.open("chat"))
         await finished_task(store)
         await agent.run("two", conversation=first.conversation)
         for stale in ({"conversation": first.conversation}, {"conversation_id": "chat"}):
-            with pytest.raises(ConversationConflict, match=r"store\.open"):
-                await agent.run("three", **stale)
-        await agent.run("four", conversation=await store.load("chat", limit=2))
-        counts = [
-            await stored(store, words) for words in ("first", "the findings", "three", "four")
-        ]
-        assert counts == [1, 1, 0, 1]
+            result = await agent.run("three", **stale)
+            assert "".join(texts(result.conversation.messages)).count("the findings") == 1
+        result = await agent.run("four", conversation=await store.load("chat", limit=2))
+        assert "first" not in texts(result.all_messages())
+        words = ("first", "the findings", "three", "four")
+        assert [await stored(store, word) for word in words] == [1, 1, 2, 1]
+        assert (await store.open("chat")).usage.requests == 5
 
     with_store(test)
 
 
-def test_of_two_concurrent_runs_one_stores_the_result(with_store, tools):
+def test_a_run_on_a_history_that_the_conversation_never_had_is_refused(with_store, tools):
     async def test(store):
-        await finished_task(store)
-        agent, copies = answering(store, tools), [await store.open("chat") for _ in "12"]
-        runs = [agent.run("go", conversation=copy) for copy in copies]
-        ends = await asyncio.gather(*runs, return_exceptions=True)
-        assert sum(isinstance(end, ConversationConflict) for end in ends) == 1
-        assert await stored(store, "the findings") == 1
+        agent = answering(store, tools)
+        await agent.run("first", conversation_id="chat")
+        other = await agent.run("other", conversation_id="other")
+        with pytest.raises(ConversationConflict, match=r"store\.open"):
+            await agent.run("go", message_history=other.all_messages(), conversation_id="chat")
+
+    with_store(test)
+
+
+def test_responses_with_one_timestamp_and_one_call_id_are_each_their_own(with_store, tools):
+    then = datetime(2026, 1, 1, tzinfo=UTC)
+    start = ToolCallPart("task_start", {"target": "researcher", "input": "q"}, "call_0")
+    parts = [start, start, TextPart("Done.")] * 2
+    model = FunctionModel(lambda *_: ModelResponse([parts.pop(0)], timestamp=then))
+
+    async def test(store):
+        agent = Agent(model, capabilities=[BackgroundTasks(store, tools)])
+        for _ in range(2):
+            await agent.run("go", conversation=await store.open("chat"))
+        assert [await stored(store, words) for words in ("Started", "Done.")] == [4, 2]
+        assert len(await store.ledger.agent("chat").tasks()) == 4
+
+    with_store(test)
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "disposition", "copies"),
+    [("blocked".format, "dismissed", 0), ("Checked: {}".format, "delivered", 1)],
+)
+def test_a_reply_that_another_capability_rewrites(with_store, tools, rewrite, disposition, copies):
+    class Guard(AbstractCapability):
+        async def after_tool_execute(self, ctx, *, result, **details):
+            return rewrite(result.return_value)
+
+    async def test(store):
+        task = await store.ledger.agent("chat").open("k")
+
+        async def model(messages, info):
+            await store.ledger.publish(task.id, "the findings")
+            return ModelResponse([TextPart("Done.") if messages[1:] else ToolCallPart("task_wait")])
+
+        agent = Agent(FunctionModel(model), capabilities=[BackgroundTasks(store, tools), Guard()])
+        for prompt in ("go", "and?"):
+            await agent.run(prompt, conversation_id="chat")
+        assert await stored(store, "the findings") == copies
+        assert (await store.ledger.get(task.id)).disposition == disposition
 
     with_store(test)
 
@@ -187,9 +228,9 @@ def test_the_store_lists_titles_branches_forks_and_deletes(with_store, url):
         assert [len(listed), len(await store.read_records(scope="bob"))] == [2, 0]
         await store.delete("chat")
         assert texts((await store.load(fork.conversation_id)).messages) == ["a", "b\0"]
-        assert sql(url, "SELECT count(*) FROM settlement_pydantic_entries") == [(2,)]
+        assert await store.ledger.agent("chat").transcripts() == []
         await store.delete(fork.conversation_id)
-        assert sql(url, "SELECT count(*) FROM settlement_pydantic_entries") == [(0,)]
+        assert sql(url, "SELECT count(*) FROM settlement_transcripts") == [(0,)]
 
     with_store(test)
 
@@ -218,18 +259,5 @@ def test_a_resumed_run_starts_nothing_twice_and_needs_no_saving(with_store, tool
         assert await stored(store, f"Started task {task.id}") == 1
         with pytest.raises(ConversationConflict):
             await store.save(result)
-
-    with_store(test)
-
-
-def test_the_tables_can_come_from_the_applications_own_migration(with_store, url):
-    async def test(store):
-        store = LedgerStore(store.ledger, create=False)
-        with pytest.raises(Exception, match="settlement_pydantic_conversations"):
-            await store.open("chat")
-        for statement in TABLES.sql(sqlite=not is_postgres(url)):
-            sql(url, statement)
-        await store.save(await store.open("chat"))
-        assert await store.load("chat")
 
     with_store(test)

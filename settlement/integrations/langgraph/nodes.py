@@ -12,17 +12,17 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.prebuilt import ToolRuntime
 
 from settlement import AsyncLedger, UsageError
-from settlement.concurrency.runtime import drive
+from settlement.integrations.blocking import drive
 from settlement.integrations.langgraph.savers import Settling, manifests_in, thread_of
 from settlement.integrations.manifests import FIELD, Manifest, receipts_of
 from settlement.integrations.tools import Spec, TaskTools
-from settlement.integrations.tools.desk import Desk
+from settlement.integrations.tools.session import ToolSession
 
 _STEPS_REMEMBERED = 4096
 
 
 class _Step(NamedTuple):
-    desk: Desk
+    session: ToolSession
     given: dict[str, tuple[str, ...]]
     """The receipts that each call was given."""
 
@@ -83,30 +83,32 @@ class BackgroundTasks:
 
     def _bind(
         self, state: Any, config: RunnableConfig, pending: Iterable[Manifest] = ()
-    ) -> tuple[Desk, list[str]]:
+    ) -> tuple[ToolSession, list[str]]:
         """A checkpoint may be stored after the next step begins, so the state says what is out."""
         ledger = _saver(config).ledger
         thread, messages = thread_of(config), self._messages(state)
         held = receipts_of([*manifests_in(messages, thread), *pending])
-        return Desk(self._toolset.policy, ledger.agent(thread), held, _empty_waits(messages)), held
+        return ToolSession(
+            self._toolset.policy, ledger.agent(thread), held, _empty_waits(messages)
+        ), held
 
     async def _late(self, state: Any, config: RunnableConfig) -> dict[str, Any]:
-        desk, held = self._bind(state, config)
-        if not (late := await desk.late(held)):
+        session, held = self._bind(state, config)
+        if not (late := await session.late(held)):
             return {}
-        manifest = Manifest.new(desk.agent.name, late.receipts)
+        manifest = Manifest.new(session.agent.name, late.receipts)
         message = HumanMessage(
             late.text, id=manifest.message_id, response_metadata=manifest.metadata()
         )
         return {self._key: [message]}
 
     def _step(self, checkpoint_id: str, runtime: ToolRuntime[Any, Any]) -> _Step:
-        """The calls of one step share a desk, so that only one of them shows a result."""
+        """The calls of one step share a session, so that only one of them shows a result."""
         with self._lock:
             if checkpoint_id not in self._steps:
                 pending = _saver(runtime.config).pending.get(checkpoint_id, ())
-                desk, _ = self._bind(runtime.state, runtime.config, pending)
-                self._steps[checkpoint_id] = _Step(desk, {})
+                session, _ = self._bind(runtime.state, runtime.config, pending)
+                self._steps[checkpoint_id] = _Step(session, {})
                 if len(self._steps) > _STEPS_REMEMBERED:
                     self._steps.popitem(last=False)
             return self._steps[checkpoint_id]
@@ -115,20 +117,20 @@ class BackgroundTasks:
         async def call(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage:
             assert runtime.execution_info
             checkpoint_id = runtime.execution_info.checkpoint_id
-            desk, given = self._step(checkpoint_id, runtime)
+            session, given = self._step(checkpoint_id, runtime)
             key = f"{checkpoint_id}:{runtime.tool_call_id}"
             # A retry or an interrupt runs the node again, and drops what it returned before.
-            desk.take_back(given.pop(key, ()))
-            reply = await desk.call(spec.name, arguments, key)
+            session.take_back(given.pop(key, ()))
+            reply = await session.call(spec.name, arguments, key)
             given[key] = reply.receipts
-            manifest = Manifest.new(desk.agent.name, reply.receipts)
+            manifest = Manifest.new(session.agent.name, reply.receipts)
             return ToolMessage(
                 reply.text,
                 id=manifest.message_id,
                 name=spec.name,
                 tool_call_id=runtime.tool_call_id,
                 status="error" if reply.is_error else "success",
-                response_metadata=manifest.metadata(empty_waits=desk.empty_waits),
+                response_metadata=manifest.metadata(empty_waits=session.empty_waits),
             )
 
         def call_blocking(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage:

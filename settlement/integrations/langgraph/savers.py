@@ -27,7 +27,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
 from settlement import AsyncLedger, InvalidArgument, Ledger
-from settlement.concurrency.runtime import drive, resolved
+from settlement.integrations.blocking import drive, resolved
 from settlement.integrations.manifests import Manifest, admit_all
 
 S = TypeVar("S", bound=BaseCheckpointSaver[str])

@@ -5,6 +5,6 @@ from settlement.integrations.extras import require
 require("pydantic_ai", "pydantic-ai")
 
 from settlement.integrations.pydantic_ai.capability import BackgroundTasks  # noqa: E402
-from settlement.integrations.pydantic_ai.store import TABLES, LedgerStore  # noqa: E402
+from settlement.integrations.pydantic_ai.store import LedgerStore  # noqa: E402
 
-__all__ = ["TABLES", "BackgroundTasks", "LedgerStore"]
+__all__ = ["BackgroundTasks", "LedgerStore"]

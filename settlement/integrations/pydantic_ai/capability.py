@@ -1,45 +1,71 @@
-"""Gives an agent the task tools, and saves its conversation as it runs."""
+"""Runs an agent as a turn, gives it the task tools, and saves its conversation as it goes."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext, Tool
-from pydantic_ai.capabilities import AbstractCapability, WrapRunHandler
+from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext, Tool, UserPromptNode
+from pydantic_ai.capabilities import AbstractCapability, AgentNode, WrapRunHandler
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import (
     CapabilitySource,
     DataCapabilityPart,
+    ModelMessage,
+    ModelRequest,
     ModelResponse,
+    ToolCallPart,
     ToolReturn,
-    repair_messages,
+    ToolReturnPart,
+    UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import FunctionToolset
 
 from settlement import InvalidArgument
+from settlement.integrations.call_ids import distinct
 from settlement.integrations.manifests import Manifest, receipts_of
-from settlement.integrations.pydantic_ai.journal import Journal
+from settlement.integrations.pydantic_ai.journal import Journal, identified, response_id
 from settlement.integrations.pydantic_ai.store import LedgerStore, manifests_in
-from settlement.integrations.tools import AsyncBoundTools, Spec, TaskTools
+from settlement.integrations.tools import AsyncRun, Reply, Spec, TaskTools
 
 
 @dataclass(kw_only=True, repr=False)
 class LateResultsPart(DataCapabilityPart[str], namespace="settlement", tag="late_results"):
-    """Results that nobody waited for."""
+    """Results that nobody waited for, and calls from other agents."""
 
 
 @dataclass
-class _Run:
+class _RunState:
     id: str = field(init=False)
-    tasks: AsyncBoundTools = field(init=False)
+    tasks: AsyncRun = field(init=False)
     journal: Journal = field(init=False)
+    replies: dict[str, Reply] = field(default_factory=dict)
+    """By call id, the replies with results that the tools have given in this step."""
+
+
+def _last_step(history: Sequence[ModelMessage]) -> tuple[ModelResponse | None, dict[str, Any]]:
+    """The last response, and by call id the parts that have answered its calls."""
+    answers: dict[str, Any] = {}
+    for message in reversed(history):
+        if isinstance(message, ModelResponse):
+            return message, answers
+        answers |= {id: p for p in message.parts if (id := getattr(p, "tool_call_id", None))}
+    return None, answers
+
+
+def _key(response: ModelResponse, call_id: str | None) -> str:
+    return f"{response_id(response)}:{call_id}"
 
 
 @dataclass
 class BackgroundTasks(AbstractCapability[Any]):
-    """The task tools, and late results before each model request.
+    """Makes each run a turn, with the task tools and late results before each model request.
 
-    It saves the conversation before each request and at the end of the run, so do not save it.
+    It saves the conversation at every step, so do not save it yourself.
 
     Args:
         store: Where the conversation and its tasks are kept.
@@ -48,7 +74,7 @@ class BackgroundTasks(AbstractCapability[Any]):
 
     store: LedgerStore
     tools: TaskTools
-    _run: _Run = field(default_factory=_Run, repr=False, compare=False)
+    _run: _RunState = field(default_factory=_RunState, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.store, LedgerStore):
@@ -63,7 +89,7 @@ class BackgroundTasks(AbstractCapability[Any]):
         """It holds a live ledger, so it cannot be built from a spec."""
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
-        return replace(self, _run=_Run())
+        return replace(self, _run=_RunState())
 
     def get_toolset(self) -> FunctionToolset[Any]:
         return FunctionToolset([self._tool(spec) for spec in self.tools.specs])
@@ -74,25 +100,48 @@ class BackgroundTasks(AbstractCapability[Any]):
         run = self._run
         assert ctx.conversation_id
         run.id = ctx.conversation_id
-        run.tasks = self.tools.bind(self.store.ledger.agent(run.id))
-        run.journal = await Journal.open(self.store, run.id, ctx.messages)
-        if ctx.prompt is not None and run.journal.was_cut_short(ctx.messages):
-            # pydantic-ai would refuse every new prompt until those calls are answered.
-            ctx.messages[:] = repair_messages(ctx.messages)
-        result = await handler()
-        deferred = result.output if isinstance(result.output, DeferredToolRequests) else None
-        await run.journal.save(result.all_messages(), result.usage, deferred)
-        return result
+        appended = ctx.messages[-1].parts if ctx.messages else ()
+        prompted = ctx.prompt is not None or any(isinstance(p, UserPromptPart) for p in appended)
+        async with self.tools.run(self.store.ledger, run.id, prompted=prompted) as run.tasks:
+            run.journal = await Journal.open(self.store, run.id)
+            if (latest := await run.journal.brought_up_to_date(ctx.messages)) is not None:
+                ctx.messages[:] = latest
+                vars(ctx.usage).update(vars(copy(run.journal.record.usage)))
+            result = await handler()
+            deferred = result.output if isinstance(result.output, DeferredToolRequests) else None
+            await self._check_replies(result.all_messages())
+            await run.journal.save(result.all_messages(), result.usage, deferred)
+            if deferred is None and result.output is not None:
+                await run.tasks.finish(result.output)
+            return result
+
+    async def before_node_run(
+        self, ctx: RunContext[Any], *, node: AgentNode[Any]
+    ) -> AgentNode[Any]:
+        """Make the history that a run starts from valid, and give it something to answer."""
+        if not isinstance(node, UserPromptNode) or node.deferred_tool_results is not None:
+            return node
+        response, answers = _last_step(ctx.messages)
+        if response is None:
+            return node
+        if calls := [call for call in response.tool_calls if call.tool_call_id not in answers]:
+            # With nothing new from the user, pydantic-ai runs the calls again.
+            after = ctx.messages[-1].parts
+            if node.user_prompt is not None or any(isinstance(p, UserPromptPart) for p in after):
+                await self._close(ctx.messages, response, calls)
+            return node
+        # With no prompt, pydantic-ai would return a final response again and not ask the model.
+        is_over = ctx.messages[-1] is response and response.state != "suspended"
+        if is_over and node.user_prompt is None and (late := await self._late(ctx)):
+            ctx.messages.append(ModelRequest([late]))
+        return node
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        run = self._run
-        unstored = receipts_of(manifests_in(run.journal.unsaved(ctx.messages), run.id))
-        if late := await run.tasks.late(unstored=unstored):
-            source = CapabilitySource("settlement", authority="none")
-            metadata = Manifest.new(run.id, late.receipts).metadata()
-            ctx.enqueue(LateResultsPart(content=late.text, source=source, metadata=metadata))
+        await self._check_replies(ctx.messages)
+        if late := await self._late(ctx):
+            ctx.enqueue(late)
         return request_context
 
     async def prepare_model_request(
@@ -101,18 +150,74 @@ class BackgroundTasks(AbstractCapability[Any]):
         await self._run.journal.save(ctx.messages, ctx.usage)
         return request_context
 
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        ids = iter(distinct([call.tool_call_id for call in response.tool_calls]))
+        parts = [
+            replace(part, tool_call_id=next(ids)) if isinstance(part, ToolCallPart) else part
+            for part in response.parts
+        ]
+        return identified(replace(response, parts=parts))
+
+    async def before_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+    ) -> dict[str, Any]:
+        """Store the calls first, so that a resumed run repeats them and not the request."""
+        await self._run.journal.save(ctx.messages, ctx.usage)
+        return args
+
+    async def _late(self, ctx: RunContext[Any]) -> LateResultsPart | None:
+        run = self._run
+        unstored = receipts_of(manifests_in(run.journal.unsaved(ctx.messages), run.id))
+        if not (late := await run.tasks.late(unstored=unstored)):
+            return None
+        source = CapabilitySource("settlement", authority="none")
+        metadata = Manifest.new(run.id, late.receipts).metadata()
+        return LateResultsPart(content=late.text, source=source, metadata=metadata)
+
+    async def _close(
+        self, history: list[ModelMessage], response: ModelResponse, calls: list[ToolCallPart]
+    ) -> None:
+        """Answer the calls that a crash, a stop or an unanswered approval has left open."""
+        texts = await self._run.tasks.unanswered([_key(response, c.tool_call_id) for c in calls])
+        answers = [
+            ToolReturnPart(call.tool_name, text, call.tool_call_id)
+            for call, text in zip(calls, texts, strict=True)
+        ]
+        place = next(n for n in reversed(range(len(history))) if history[n] is response)
+        history.insert(place + 1, ModelRequest(answers))
+
+    async def _check_replies(self, history: Sequence[ModelMessage]) -> None:
+        """Another capability may have wrapped a tool's reply, or put something in its place."""
+        run, (_, answers) = self._run, _last_step(history)
+        while run.replies:
+            call_id, reply = run.replies.popitem()
+            answer = answers.get(call_id)
+            if answer is None or Manifest.read(getattr(answer, "metadata", None), run.id):
+                continue
+            if isinstance(answer, ToolReturnPart) and reply.text in str(answer.content):
+                theirs = answer.metadata if isinstance(answer.metadata, dict) else {}
+                answer.metadata = theirs | Manifest.new(run.id, reply.receipts).metadata()
+            else:
+                await run.tasks.withhold(reply.receipts)
+
     def _tool(self, spec: Spec) -> Tool[Any]:
         async def invoke(ctx: RunContext[Any], /, **arguments: object) -> ToolReturn[str]:
-            run = self._run
-            if spec.name == "task_start":  # So that a resumed run repeats this very call.
-                await run.journal.save(ctx.messages, ctx.usage)
-            response = next(m for m in reversed(ctx.messages) if isinstance(m, ModelResponse))
-            key = f"{response.timestamp.timestamp():.6f}:{ctx.tool_call_id}"
-            reply = await run.tasks.call(spec.name, arguments, key=key)
+            run, (response, _) = self._run, _last_step(ctx.messages)
+            assert response and ctx.tool_call_id
+            reply = await run.tasks.call(spec.name, arguments, key=_key(response, ctx.tool_call_id))
             if reply.is_error:
                 raise ToolFailed(reply.text)
-            manifest = Manifest.new(run.id, reply.receipts).metadata() if reply.receipts else None
-            return ToolReturn(reply.text, metadata=manifest)
+            if not reply.receipts:
+                return ToolReturn(reply.text)
+            run.replies[ctx.tool_call_id] = reply
+            return ToolReturn(reply.text, metadata=Manifest.new(run.id, reply.receipts).metadata())
 
         return Tool.from_schema(
             invoke, spec.name, spec.description, spec.parameters, takes_ctx=True

@@ -22,9 +22,18 @@ from pydantic_ai.conversation_store import (
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.usage import RunUsage
 
-from settlement.integrations.pydantic_ai.store import manifests_in
-
 _TAIL = 8
+_ID = "settlement_id"
+
+
+def identified(response: ModelResponse) -> ModelResponse:
+    """A copy with an id of its own. Neither a timestamp nor a provider's id is unique."""
+    return replace(response, metadata={**(response.metadata or {}), _ID: uuid4().hex})
+
+
+def response_id(response: ModelResponse) -> str:
+    """Responses that no run of ours received are told apart by their timestamps."""
+    return str((response.metadata or {}).get(_ID) or f"{response.timestamp.timestamp():.6f}")
 
 
 def _identity(part: object) -> object:
@@ -34,53 +43,83 @@ def _identity(part: object) -> object:
     return type(part).__name__, timestamp, getattr(part, "tool_call_id", None)
 
 
+def _after(history: Sequence[ModelMessage], response: str | None) -> int:
+    """The place after the response with this id, or 0 if the history does not have it."""
+    for index in reversed(range(len(history))):
+        message = history[index]
+        if isinstance(message, ModelResponse) and response_id(message) == response:
+            return index + 1
+    return 0
+
+
+def _last_response(history: Sequence[ModelMessage]) -> str | None:
+    return next((response_id(m) for m in reversed(history) if isinstance(m, ModelResponse)), None)
+
+
+def _parts(messages: Sequence[ModelMessage]) -> list[object]:
+    return [_identity(part) for message in messages for part in message.parts]
+
+
+def _without(messages: Sequence[ModelMessage], parts: list[object]) -> list[ModelMessage]:
+    """The messages, less one request part for each of `parts`, which are used up."""
+    kept: list[ModelMessage] = []
+    for message in messages:
+        if isinstance(message, ModelResponse):
+            kept.append(message)
+            parts = []
+            continue
+        new = []
+        for part in message.parts:
+            if (identity := _identity(part)) in parts:
+                parts.remove(identity)
+            else:
+                new.append(part)
+        if new:
+            kept.append(replace(message, parts=new))
+    return kept
+
+
 class Journal:
+    """Where a stored conversation ends, and the means to extend it."""
+
     def __init__(
         self, store: ConversationStore, id: str, record: ConversationRecord | None
     ) -> None:
         self._store, self._revision = store, record.revision if record else None
-        self._record = record or ConversationRecord(conversation_id=id, head_id=None)
-        self._last_response: datetime | None = None
+        self.record = record or ConversationRecord(conversation_id=id, head_id=None)
+        self._last_response: str | None = None
         self._parts_since: list[object] = []
         self._saving = asyncio.Lock()
 
     @classmethod
-    async def open(cls, store: ConversationStore, id: str, history: Sequence[ModelMessage]) -> Self:
-        """Refuses a run that would not see where the stored conversation ends."""
+    async def open(cls, store: ConversationStore, id: str) -> Self:
         journal = cls(store, id, await store.read_record(id))
-        for limit in (_TAIL, None):
-            tail = [
-                e.message for e in await store.read_history(journal._record.head_id, limit=limit)
-            ]
-            journal._note(tail)
-            if journal._last_response or len(tail) < _TAIL:
-                break
-        start = journal._start(history)
-        unseen = set(manifests_in(tail[journal._start(tail) :], id)) - set(
-            manifests_in(history, id)
-        )
-        if unseen or (journal._last_response and not start):
-            raise ConversationConflict(
-                id,
-                message=f"the store has messages of conversation {id!r} that this run was not "
-                f"given; run it with conversation=await store.open({id!r})",
-            )
+        tail = await journal._stored(_TAIL)
+        is_enough = len(tail) < _TAIL or _last_response(tail)
+        journal._note(tail if is_enough else await journal._stored(None))
         return journal
 
-    def was_cut_short(self, history: Sequence[ModelMessage]) -> bool:
-        """Whether the history ends in stored calls that a crash left with no answer."""
-        last = history[-1] if history else None
-        calling = isinstance(last, ModelResponse) and bool(last.tool_calls)
-        return calling and not (self.unsaved(history) or self._record.deferred_tool_requests)
+    async def brought_up_to_date(
+        self, history: Sequence[ModelMessage]
+    ) -> list[ModelMessage] | None:
+        """The stored messages and then the unsaved ones, or None if `history` lacks none."""
+        start, missing = _after(history, self._last_response), list(self._parts_since)
+        _without(history[start:], missing)
+        if not missing and (start or not self._last_response):
+            return None
+        stored, last = await self._stored(None), _last_response(history)
+        if last and not _after(stored, last):
+            id = self.record.conversation_id
+            raise ConversationConflict(
+                id,
+                message=f"this run was given a history that conversation {id!r} does not have; "
+                f"run it with conversation=await store.open({id!r})",
+            )
+        since = _parts(stored[_after(stored, last) :])
+        return [*stored, *_without(history[_after(history, last) :], since)]
 
     def unsaved(self, history: Sequence[ModelMessage]) -> list[ModelMessage]:
-        new: list[ModelMessage] = []
-        for message in history[self._start(history) :]:
-            if isinstance(message, ModelResponse):
-                new.append(message)
-            elif parts := [p for p in message.parts if _identity(p) not in self._parts_since]:
-                new.append(replace(message, parts=parts))
-        return new
+        return _without(history[_after(history, self._last_response) :], list(self._parts_since))
 
     async def save(
         self,
@@ -92,12 +131,12 @@ class Journal:
             messages = self.unsaved(history)
             if not (messages or deferred):
                 return
-            entries, head = [], self._record.head_id
+            entries, head = [], self.record.head_id
             for message in messages:
                 entries.append(ConversationEntry(parent_id=head, message=message))
                 head = entries[-1].id
             record = replace(
-                self._record,
+                self.record,
                 head_id=head,
                 usage=copy(usage),
                 deferred_tool_requests=deferred,
@@ -107,20 +146,14 @@ class Journal:
             await self._store.write_record(
                 record, new_entries=entries, expected_revision=self._revision
             )
-            self._record, self._revision = record, record.revision
+            self.record, self._revision = record, record.revision
             self._note(messages)
 
-    def _note(self, stored: Sequence[ModelMessage]) -> None:
-        for message in stored:
-            if isinstance(message, ModelResponse):
-                self._last_response, self._parts_since = message.timestamp, []
-            else:
-                self._parts_since += map(_identity, message.parts)
+    async def _stored(self, limit: int | None) -> list[ModelMessage]:
+        entries = await self._store.read_history(self.record.head_id, limit=limit)
+        return [entry.message for entry in entries]
 
-    def _start(self, history: Sequence[ModelMessage]) -> int:
-        """The place after the last stored response, or 0 if the history no longer has it."""
-        for index in reversed(range(len(history))):
-            message = history[index]
-            if isinstance(message, ModelResponse) and message.timestamp == self._last_response:
-                return index + 1
-        return 0
+    def _note(self, stored: Sequence[ModelMessage]) -> None:
+        if last := _last_response(stored):
+            self._last_response, self._parts_since = last, []
+        self._parts_since += _parts(stored[_after(stored, last) :])

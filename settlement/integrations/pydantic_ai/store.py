@@ -1,9 +1,14 @@
-"""A conversation store in the ledger's database, which admits results as it saves."""
+"""A conversation store on the ledger's transcripts, which admits results as it saves.
+
+A conversation is one transcript of its agent. It holds an entry for each message, under the
+message's id, and three more: the record, its title and metadata, and a marker of its scope.
+"""
 
 import asyncio
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from hashlib import sha256
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -17,49 +22,20 @@ from pydantic_ai.conversation_store import (
 )
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
 
-from settlement import AsyncLedger
-from settlement.integrations.manifests import Manifest, admit_all
-from settlement.integrations.tables import Tables, Transaction
+from settlement import AsyncLedger, AsyncTranscript, InvalidArgument
+from settlement.integrations.manifests import Manifest
+from settlement.integrations.tools.queueing import fenced
+from settlement.integrations.tools.runs import store
 
-TABLES = Tables(
-    """CREATE TABLE IF NOT EXISTS settlement_pydantic_entries (
-        id TEXT PRIMARY KEY, parent TEXT, message TEXT NOT NULL)""",
-    """CREATE INDEX IF NOT EXISTS settlement_pydantic_entries_by_parent
-        ON settlement_pydantic_entries (parent)""",
-    """CREATE TABLE IF NOT EXISTS settlement_pydantic_conversations (
-        id TEXT PRIMARY KEY, revision TEXT NOT NULL, head TEXT, scope TEXT,
-        updated_at DOUBLE PRECISION NOT NULL, record TEXT NOT NULL, details TEXT NOT NULL)""",
-    """CREATE INDEX IF NOT EXISTS settlement_pydantic_conversations_by_scope
-        ON settlement_pydantic_conversations (scope)""",
-    """CREATE INDEX IF NOT EXISTS settlement_pydantic_conversations_by_head
-        ON settlement_pydantic_conversations (head)""",
-    # Where a conversation forked or branched. Deleting another one stops at these entries.
-    """CREATE TABLE IF NOT EXISTS settlement_pydantic_tips (
-        conversation TEXT NOT NULL, entry TEXT NOT NULL REFERENCES settlement_pydantic_entries,
-        PRIMARY KEY (conversation, entry))""",
-    """CREATE INDEX IF NOT EXISTS settlement_pydantic_tips_by_entry
-        ON settlement_pydantic_tips (entry)""",
-)
+TRANSCRIPT = "pydantic-ai"
 
-_RECORDS = "SELECT record, details FROM settlement_pydantic_conversations"
-_HISTORY = """
-WITH RECURSIVE history AS (
-    SELECT id, parent, message, 1 AS depth FROM settlement_pydantic_entries WHERE id = ?
-    UNION ALL
-    SELECT e.id, e.parent, e.message, depth + 1
-    FROM settlement_pydantic_entries e JOIN history ON e.id = history.parent WHERE depth < ?
-) SELECT id, parent, message FROM history ORDER BY depth DESC"""
-_DELETE_UNREACHED = """
-DELETE FROM settlement_pydantic_entries AS e WHERE id = ?
-AND NOT EXISTS (SELECT 1 FROM settlement_pydantic_entries WHERE parent = e.id)
-AND NOT EXISTS (SELECT 1 FROM settlement_pydantic_conversations WHERE head = e.id)
-AND NOT EXISTS (SELECT 1 FROM settlement_pydantic_tips WHERE entry = e.id) RETURNING parent"""
-_KEEP_TIP = """
-INSERT INTO settlement_pydantic_tips SELECT ?, id FROM settlement_pydantic_entries WHERE id = ?
-ON CONFLICT (conversation, entry) DO UPDATE SET entry = excluded.entry RETURNING entry"""
-
+_RECORD_KEY, _DETAILS_KEY = "record", "details"
+_OTHER_ENTRIES = 3
 _RECORD = TypeAdapter(ConversationRecord)
 _DETAILS = TypeAdapter(ConversationDetails)
+
+StoredMessage = dict[str, Any]
+"""A message's `conversation`, its `parent`'s id, and the `message` as JSON."""
 
 
 def manifests_in(messages: Iterable[ModelMessage], conversation_id: str) -> list[Manifest]:
@@ -68,39 +44,48 @@ def manifests_in(messages: Iterable[ModelMessage], conversation_id: str) -> list
     return [manifest for manifest in found if manifest]
 
 
-def _record(row: Sequence[str]) -> ConversationRecord:
-    return replace(_RECORD.validate_json(row[0]), **json.loads(row[1]))
+def _scope_key(scope: str) -> str:
+    return f"scope:{sha256(scope.encode(errors='surrogatepass')).hexdigest()}"
 
 
 def _details(record: ConversationRecord) -> str:
     return _DETAILS.dump_json({"title": record.title, "metadata": record.metadata}).decode()
 
 
+def _with_details(record: ConversationRecord, details: str | None) -> ConversationRecord:
+    return replace(record, **json.loads(details)) if details else record
+
+
 class LedgerStore(ConversationStore):
-    """Keeps conversations beside the ledger. A conversation's id is the name of its agent.
+    """Keeps conversations in the ledger. A conversation's id is the name of its agent.
 
     Args:
         ledger: Where the tasks and the messages are kept.
-        create: Whether to create the store's tables.
+        create: Has no effect. The ledger's own `create` covers its transcripts.
     """
 
     def __init__(self, ledger: AsyncLedger, *, create: bool = True) -> None:
-        self.ledger = TABLES.adopt(ledger, create=create)
+        if not isinstance(ledger, AsyncLedger):
+            raise InvalidArgument(f"the store needs an AsyncLedger, not a {type(ledger).__name__}")
+        self.ledger = ledger
 
     async def open(self, conversation_id: str) -> Conversation:
         """The stored conversation, or a new one with this id."""
         return await self.load(conversation_id) or Conversation(conversation_id=conversation_id)
 
     async def read_record(self, conversation_id: str) -> ConversationRecord | None:
-        rows = await self._query(f"{_RECORDS} WHERE id = ?", conversation_id)
-        return _record(rows[0]) if rows else None
+        text = await self._transcript(conversation_id).get(_RECORD_KEY)
+        return await self._whole_record(text) if text else None
 
     async def read_records(
         self, *, scope: str | None = None, limit: int | None = None
     ) -> Sequence[ConversationRecord]:
-        where, params = ("", []) if scope is None else ("WHERE scope = ?", [scope])
-        query = f"{_RECORDS} {where} ORDER BY updated_at DESC LIMIT ?"
-        return [_record(row) for row in await self._query(query, *params, _or_all(limit))]
+        if scope is None:
+            found = await self.ledger.find_entries(TRANSCRIPT, _RECORD_KEY, limit=limit)
+            return [await self._whole_record(entry.value) for entry in found]
+        found = await self.ledger.find_entries(TRANSCRIPT, _scope_key(scope), limit=limit)
+        records = [await self.read_record(entry.value) for entry in found]
+        return [record for record in records if record and record.scope == scope]
 
     async def read_entry(self, entry_id: str) -> ConversationEntry:
         return (await self.read_history(entry_id, limit=1))[0]
@@ -110,10 +95,11 @@ class LedgerStore(ConversationStore):
     ) -> list[ConversationEntry]:
         if head_id is None or limit == 0:
             return []
-        if not (rows := await self._query(_HISTORY, head_id, _or_all(limit))):
-            raise KeyError(head_id)
         load = ModelMessagesTypeAdapter.validate_json
-        return [ConversationEntry(id=id, parent_id=up, message=load(m)[0]) for id, up, m in rows]
+        return [
+            ConversationEntry(id=id, parent_id=found["parent"], message=load(found["message"])[0])
+            for id, found in (await self._line(head_id, limit)).items()
+        ]
 
     async def write_record(
         self,
@@ -133,85 +119,90 @@ class LedgerStore(ConversationStore):
         expected_revision: str,
         expected: ConversationDetails | None = None,
     ) -> ConversationRecord:
-        async with TABLES.transaction(self.ledger) as db:
-            rows = await db.run(
-                "UPDATE settlement_pydantic_conversations SET revision = revision "  # Locks it.
-                "WHERE id = ? AND revision = ? RETURNING record, details",
-                conversation_id,
-                expected_revision,
-            )
-            record = _record(rows[0]) if rows else None
-            if not record or replace(record, **expected or {}) != record:
-                raise ConversationConflict(conversation_id)
-            record = replace(record, **details)
-            await db.run(
-                "UPDATE settlement_pydantic_conversations SET details = ? WHERE id = ?",
-                _details(record),
-                conversation_id,
-            )
-        return record
+        transcript = self._transcript(conversation_id)
+        text, record = await self._current(conversation_id, expected_revision)
+        assert record
+        before = await transcript.get(_DETAILS_KEY)
+        record = _with_details(record, before)
+        changed = replace(record, **details)
+        if replace(record, **expected or {}) != record or not await transcript.write(
+            {_DETAILS_KEY: _details(changed)}, expect={_RECORD_KEY: text, _DETAILS_KEY: before}
+        ):
+            raise ConversationConflict(conversation_id)
+        return changed
 
     async def delete_record(self, conversation_id: str, *, expected_revision: str) -> None:
-        """Delete a conversation and the messages that no fork shares. Its tasks go on."""
-        async with TABLES.transaction(self.ledger) as db:
-            heads = await db.run(
-                "DELETE FROM settlement_pydantic_conversations WHERE id = ? AND revision = ? "
-                "RETURNING head",
-                conversation_id,
-                expected_revision,
-            )
-            if not heads:
+        """Delete a conversation and its messages. Its tasks go on, and forks have their copies."""
+        transcript = self._transcript(conversation_id)
+        text, _ = await self._current(conversation_id, expected_revision)
+        async with self.ledger.transaction() as conn:
+            if not await transcript.write({}, expect={_RECORD_KEY: text}, conn=conn):
                 raise ConversationConflict(conversation_id)
-            tips = await db.run(
-                "DELETE FROM settlement_pydantic_tips WHERE conversation = ? RETURNING entry",
-                conversation_id,
-            )
-            loose = [*heads, *tips]
-            while loose:
-                loose += await db.run(_DELETE_UNREACHED, *loose.pop())
+            await transcript.clear(conn=conn)
 
-    async def _query(self, sql: str, *params: object) -> Sequence[Any]:
-        async with TABLES.transaction(self.ledger) as db:
-            return await db.run(sql, *params)
+    def _transcript(self, conversation_id: str) -> AsyncTranscript:
+        return self.ledger.agent(conversation_id).transcript(TRANSCRIPT)
+
+    async def _whole_record(self, text: str) -> ConversationRecord:
+        record = _RECORD.validate_json(text)
+        details = await self._transcript(record.conversation_id).get(_DETAILS_KEY)
+        return _with_details(record, details)
+
+    async def _current(
+        self, id: str, revision: str | None
+    ) -> tuple[str | None, ConversationRecord | None]:
+        """The record as stored and as parsed, which must have this revision."""
+        text = await self._transcript(id).get(_RECORD_KEY)
+        record = _RECORD.validate_json(text) if text else None
+        if (record.revision if record else None) != revision:
+            raise ConversationConflict(id)
+        return text, record
+
+    async def _line(self, head_id: str, limit: int | None) -> dict[str, StoredMessage]:
+        """The messages that lead to `head_id`, oldest first, from any conversation that has it."""
+        while found := await self.ledger.find_entries(TRANSCRIPT, head_id, limit=1):
+            transcript = self._transcript(found[0].value["conversation"])
+            # Unless the conversation has branched, the last entries are the ones wanted.
+            for last in dict.fromkeys([limit and limit + _OTHER_ENTRIES, None]):
+                stored = {entry.key: entry.value for entry in await transcript.read(last=last)}
+                line: dict[str, StoredMessage] = {}
+                id: Any = head_id
+                while id in stored and len(line) != limit:
+                    line[id], id = stored[id], stored[id]["parent"]
+                if id is None or len(line) == limit:
+                    return dict(reversed(line.items()))
+            if line:  # Otherwise that conversation was just deleted, and a fork may have them.
+                break
+        raise KeyError(head_id)
 
     async def _write(
-        self, record: ConversationRecord, entries: Sequence[ConversationEntry], expected: str | None
+        self, record: ConversationRecord, new: Sequence[ConversationEntry], expected: str | None
     ) -> None:
         id, dump = record.conversation_id, ModelMessagesTypeAdapter.dump_json
-        rows = [(entry.id, entry.parent_id, dump([entry.message]).decode()) for entry in entries]
-        manifests = manifests_in([entry.message for entry in entries], id)
-        async with TABLES.transaction(self.ledger) as db:
-            if not await self._replace(db, record, expected):
-                raise ConversationConflict(id)
-            await db.insert("settlement_pydantic_entries", rows)
-            # A head that is not new may be another conversation's, and so being deleted.
-            tips = record.branches if entries else [*record.branches, record.head_id]
-            for tip in filter(None, tips):
-                if not await db.run(_KEEP_TIP, id, tip):
-                    raise ConversationConflict(id)  # What it forks from was just deleted.
-            await admit_all(self.ledger.agent(id), manifests, db.conn)
+        text, before = await self._current(id, expected)
+        entries: dict[str, object] = {}
+        if before is None:
+            entries = await self._inherited(id, new[0].parent_id if new else record.head_id)
+            if record.title is not None or record.metadata is not None:
+                entries[_DETAILS_KEY] = _details(record)
+        elif before.scope is not None:
+            entries[_scope_key(before.scope)] = None
+        if record.scope is not None:  # Written each time, so that a listing finds the latest.
+            entries[_scope_key(record.scope)] = id
+        entries[_RECORD_KEY] = _RECORD.dump_json(record, exclude={"title", "metadata"}).decode()
+        for entry in new:
+            message = dump([entry.message]).decode()
+            entries[entry.id] = {"conversation": id, "parent": entry.parent_id, "message": message}
+        manifests = manifests_in([entry.message for entry in new], id)
+        receipts = {manifest.message_id: manifest.receipts for manifest in manifests}
+        agent = await fenced(self.ledger.agent(id))
+        if not await store(self.ledger, agent, TRANSCRIPT, entries, receipts, {_RECORD_KEY: text}):
+            raise ConversationConflict(id)
 
-    async def _replace(
-        self, db: Transaction, record: ConversationRecord, expected: str | None
-    ) -> Sequence[Any]:
-        text = _RECORD.dump_json(record, exclude={"title", "metadata"}).decode()
-        values = record.revision, record.head_id, record.scope, record.updated_at.timestamp(), text
-        if expected is None:
-            return await db.run(
-                "INSERT INTO settlement_pydantic_conversations VALUES (?, ?, ?, ?, ?, ?, ?) "
-                "ON CONFLICT DO NOTHING RETURNING id",
-                record.conversation_id,
-                *values,
-                _details(record),
-            )
-        return await db.run(
-            "UPDATE settlement_pydantic_conversations SET revision = ?, head = ?, scope = ?, "
-            "updated_at = ?, record = ? WHERE id = ? AND revision = ? RETURNING id",
-            *values,
-            record.conversation_id,
-            expected,
-        )
-
-
-def _or_all(limit: int | None) -> int:
-    return 2**31 - 1 if limit is None else limit
+    async def _inherited(self, id: str, head_id: str | None) -> dict[str, object]:
+        """A fork's own copy of its messages, so that either conversation can be erased alone."""
+        try:
+            line = await self._line(head_id, None) if head_id else {}
+        except KeyError:
+            raise ConversationConflict(id) from None
+        return {key: stored | {"conversation": id} for key, stored in line.items()}

@@ -1,10 +1,15 @@
-"""The tools of one agent, in blocking and in asyncio form."""
+"""The tools of one agent, and a run of its loop, in blocking and in asyncio form."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from types import TracebackType
+from typing import Any, Self, cast
 
-from settlement import Settlement
-from settlement.concurrency.runtime import drive
-from settlement.integrations.tools.desk import Desk, Reply, admit
+from settlement import AsyncLedger, AsyncTurn, Ledger, Settlement, Turn
+from settlement.integrations.blocking import drive
+from settlement.integrations.tools.catalog import Policy
+from settlement.integrations.tools.runs import RunSession
+from settlement.integrations.tools.session import Reply, ToolSession, admit
 
 Given = str | Mapping[str, object] | None
 
@@ -12,8 +17,8 @@ Given = str | Mapping[str, object] | None
 class BoundTools:
     """The tools of one agent for one run of its loop. Calls may run in parallel."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, session: ToolSession) -> None:
+        self._session = session
 
     def call(self, name: str, arguments: Given, *, key: str) -> Reply:
         """Carry out a tool call. A model's mistake is a reply with `is_error`, not an exception.
@@ -23,7 +28,7 @@ class BoundTools:
             arguments: As the model gave them: a dict, or JSON text.
             key: `f"{assistant_message_id}:{tool_call_id}"`, since models reuse call ids.
         """
-        return drive(self._desk.call(name, arguments, key))
+        return drive(self._session.call(name, arguments, key))
 
     def late(self, *, unstored: Iterable[str] = ()) -> Reply | None:
         """The results that nobody waited for. Call it before a model request, when no tool runs.
@@ -31,35 +36,141 @@ class BoundTools:
         Earlier replies that were not admitted count as dropped, and their results are offered
         again, except for the receipts in `unstored`.
         """
-        return drive(self._desk.late(unstored))
+        return drive(self._session.late(unstored))
 
     def admit(
         self, receipts: Iterable[str], *, message_id: str, conn: object, exist_ok: bool = False
     ) -> list[Settlement]:
         """Settle a reply's receipts in the transaction that stores its text."""
-        return drive(admit(self._desk.agent, receipts, message_id, conn, exist_ok))
+        return drive(admit(self._session.agent, receipts, message_id, conn, exist_ok))
+
+    def withhold(self, receipts: Iterable[str]) -> None:
+        """Settle as `withheld` the results of a reply that a guardrail kept from the model."""
+        drive(self._session.withhold(receipts))
+
+    def unanswered(self, keys: Sequence[str]) -> list[str]:
+        """An answer for each stored call that will not be run again, by the key it was given.
+
+        A `task_start` that got as far as its task is answered with the task's id.
+        """
+        return drive(self._session.unanswered(keys))
 
     def digest(self) -> str:
         """The outstanding tasks in a few lines, for a compacted prompt; empty if there are none."""
-        return drive(self._desk.digest())
+        return drive(self._session.digest())
 
 
 class AsyncBoundTools:
     """`BoundTools` for an `AsyncAgent`."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, session: ToolSession) -> None:
+        self._session = session
 
     async def call(self, name: str, arguments: Given, *, key: str) -> Reply:
-        return await self._desk.call(name, arguments, key)
+        return await self._session.call(name, arguments, key)
 
     async def late(self, *, unstored: Iterable[str] = ()) -> Reply | None:
-        return await self._desk.late(unstored)
+        return await self._session.late(unstored)
 
     async def admit(
         self, receipts: Iterable[str], *, message_id: str, conn: object, exist_ok: bool = False
     ) -> list[Settlement]:
-        return await admit(self._desk.agent, receipts, message_id, conn, exist_ok)
+        return await admit(self._session.agent, receipts, message_id, conn, exist_ok)
+
+    async def withhold(self, receipts: Iterable[str]) -> None:
+        await self._session.withhold(receipts)
+
+    async def unanswered(self, keys: Sequence[str]) -> list[str]:
+        return await self._session.unanswered(keys)
 
     async def digest(self) -> str:
-        return await self._desk.digest()
+        return await self._session.digest()
+
+
+class _RunBlock:
+    """What the two forms of a run's block have in common."""
+
+    def __init__(
+        self, policy: Policy, ledger: Ledger | AsyncLedger, agent: str, prompted: bool
+    ) -> None:
+        self._terms = policy, ledger, agent, prompted
+
+    async def _begin(self) -> None:
+        async with AsyncExitStack() as stack:
+            self._run = await RunSession.begin(stack, *self._terms)
+            self._session: ToolSession = self._run
+            self._stack = stack.pop_all()
+
+
+class Run(_RunBlock, BoundTools):
+    """One run of an agent's loop. Its block takes the agent's turn, or joins the caller's.
+
+    It waits while another run has the turn. If the block raises, or its process dies, the agent
+    is due again. Here `late` also brings calls from other agents, one for each run.
+    """
+
+    def __enter__(self) -> Self:
+        drive(self._begin())
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        at: TracebackType | None,
+    ) -> None:
+        drive(self._stack.__aexit__(kind, error, at))
+
+    @property
+    def turn(self) -> Turn:
+        """The turn that the run holds."""
+        return cast("Turn", self._run.agent)
+
+    def messages(self) -> list[Any]:
+        """What `store` has stored in this run and all earlier ones, oldest first."""
+        return [entry.value for entry in self.turn.transcript().read()]
+
+    def store(self, message: object, receipts: Iterable[str] = ()) -> str:
+        """Append a message to the agent's transcript and settle its receipts, in one commit.
+
+        Returns:
+            The message's id, which is its key in `turn.transcript()`.
+        """
+        return drive(self._run.store(message, receipts))
+
+    def finish(self, output: object) -> None:
+        """Send the model's final reply to the agents whose calls are in the transcript.
+
+        A call stays open while a task that was started for it is outstanding. That task's
+        result makes the agent due, and the reply of that later run is the answer.
+        """
+        drive(self._run.finish(output))
+
+
+class AsyncRun(_RunBlock, AsyncBoundTools):
+    """`Run` for an `AsyncLedger`."""
+
+    async def __aenter__(self) -> Self:
+        await self._begin()
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        at: TracebackType | None,
+    ) -> None:
+        await self._stack.__aexit__(kind, error, at)
+
+    @property
+    def turn(self) -> AsyncTurn:
+        return cast("AsyncTurn", self._run.agent)
+
+    async def messages(self) -> list[Any]:
+        return [entry.value for entry in await self.turn.transcript().read()]
+
+    async def store(self, message: object, receipts: Iterable[str] = ()) -> str:
+        return await self._run.store(message, receipts)
+
+    async def finish(self, output: object) -> None:
+        await self._run.finish(output)

@@ -93,7 +93,7 @@ class Read(Arguments):
     again: bool = False
 
 
-class Survey(Arguments):
+class List(Arguments):
     pass
 
 
@@ -105,7 +105,7 @@ ARGUMENTS: dict[str, type[Arguments]] = {
     "task_start": Start,
     "task_wait": Wait,
     "task_output": Read,
-    "task_list": Survey,
+    "task_list": List,
     "task_cancel": Cancel,
 }
 

@@ -1,14 +1,15 @@
 """What a model may start, and within which limits."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any, overload
 
-from settlement import Agent, AsyncAgent, InvalidArgument
+from settlement import Agent, AsyncAgent, AsyncLedger, CommandOptions, InvalidArgument, Ledger
 from settlement.integrations.tools import catalog
-from settlement.integrations.tools.binding import AsyncBoundTools, BoundTools
-from settlement.integrations.tools.desk import Desk
-from settlement.ledger.arguments import Duration, count, seconds
-from settlement.producers.command import CommandOptions
+from settlement.integrations.tools.binding import AsyncBoundTools, AsyncRun, BoundTools, Run
+from settlement.integrations.tools.session import ToolSession
+
+Duration = float | timedelta
 
 
 class TaskTools:
@@ -42,11 +43,11 @@ class TaskTools:
             _described(subagents, "subagents"),
             _described(agents, "agents"),
             _shell(shell),
-            seconds(max_wait, "max_wait", positive=True),
-            count(empty_waits, "empty_waits"),
-            count(max_bytes, "max_bytes"),
-            None if deadline is None else seconds(deadline, "deadline", positive=True),
-            count(max_attempts, "max_attempts"),
+            _seconds(max_wait, "max_wait"),
+            _count(empty_waits, "empty_waits"),
+            _count(max_bytes, "max_bytes"),
+            None if deadline is None else _seconds(deadline, "deadline"),
+            _count(max_attempts, "max_attempts"),
         )
         names = [*policy.subagents, *policy.agents, *[catalog.SHELL] * (policy.shell is not None)]
         if not names:
@@ -93,8 +94,44 @@ class TaskTools:
         """The tools of an agent or turn, for one run of its loop."""
         if not isinstance(agent, Agent | AsyncAgent):
             raise InvalidArgument(f"bind takes ledger.agent(name), not a {type(agent).__name__}")
-        desk = Desk(self.policy, agent)
-        return BoundTools(desk) if isinstance(agent, Agent) else AsyncBoundTools(desk)
+        session = ToolSession(self.policy, agent)
+        return BoundTools(session) if isinstance(agent, Agent) else AsyncBoundTools(session)
+
+    @overload
+    def run(self, ledger: Ledger, agent: str, *, prompted: bool = True) -> Run: ...
+
+    @overload
+    def run(self, ledger: AsyncLedger, agent: str, *, prompted: bool = True) -> AsyncRun: ...
+
+    def run(
+        self, ledger: Ledger | AsyncLedger, agent: str, *, prompted: bool = True
+    ) -> Run | AsyncRun:
+        """One run of an agent's loop, for a `with` or `async with` block that holds its turn.
+
+        Args:
+            ledger: Where the agent's tasks and transcript are kept.
+            agent: The conversation's name.
+            prompted: Whether the run brings a message from the user. Only a run that does not
+                starts its tasks as children of the call that it answers.
+        """
+        if isinstance(ledger, Ledger):
+            return Run(self.policy, ledger, agent, prompted)
+        if isinstance(ledger, AsyncLedger):
+            return AsyncRun(self.policy, ledger, agent, prompted)
+        raise InvalidArgument(f"run takes a ledger and a name, not a {type(ledger).__name__}")
+
+
+def _seconds(duration: Duration, what: str) -> float:
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds > 0:
+        raise InvalidArgument(f"{what} must be seconds over 0 or a timedelta: {duration!r:.60}")
+    return float(min(seconds, 2**31))
+
+
+def _count(number: int, what: str) -> int:
+    if isinstance(number, bool) or not isinstance(number, int) or number < 1:
+        raise InvalidArgument(f"{what} must be a whole number from 1, not {number!r:.60}")
+    return number
 
 
 def _described(targets: Mapping[str, str] | None, what: str) -> dict[str, str]:

@@ -10,7 +10,9 @@ from typing import cast
 from projections import views
 from projections.views import Call, Invocation, Receipt, Result
 from settlement.domain.vocabulary import Kind, Settlement
+from settlement.ledger.api.aio.transcript import AsyncTranscript
 from settlement.ledger.arguments import Duration, Reference
+from settlement.ledger.engine import enclosing
 from settlement.ledger.engine.engine_asyncio import AsyncEngine
 from settlement.ledger.operations import (
     admission,
@@ -19,6 +21,7 @@ from settlement.ledger.operations import (
     lifecycle,
     opening,
     reading,
+    transcripts,
     turns,
     waiting,
 )
@@ -201,11 +204,35 @@ class AsyncAgent:
         """
         lease = turns.TurnLease(self._caller, work_item, binding, serving, if_due, takeover)
         try:
-            yield AsyncTurn(lease.caller, await self._run(lease.begin()))
+            begun = await self._run(lease.begin())
+            with enclosing.inside(self._caller.engine, self.name, (lease.caller.requester, begun)):
+                yield AsyncTurn(lease.caller, begun)
         except BaseException as error:
             await self._run(lease.end(error))
             raise
         await self._run(lease.end(None))
+
+    async def enclosing_turn(self) -> AsyncTurn | None:
+        """This agent's turn whose block the calling code runs inside, or None.
+
+        It is found from tasks that the block started too, and through any handle on the ledger.
+        """
+        engine = self._caller.engine
+        found = await self._run(enclosing.find(engine, self.name))
+        return AsyncTurn(Caller(engine, found[0]), found[1]) if found else None
+
+    async def enclosing_attempt(self) -> str | None:
+        """The id of the invocation whose attempt or `Worker` function is calling, or None."""
+        found: str | None = await self._run(enclosing.find(self._caller.engine, enclosing.ATTEMPT))
+        return found
+
+    def transcript(self, name: str = "messages") -> AsyncTranscript:
+        """The handle of one of the agent's transcripts. Making it reads and writes nothing."""
+        return AsyncTranscript(self._caller, name)
+
+    async def transcripts(self) -> list[str]:
+        """The names of the agent's transcripts that have entries."""
+        return await self._run(transcripts.names(self._caller))
 
     async def wake(self, *, conn: object = None) -> None:
         """Make the agent due, as for new input from its user."""

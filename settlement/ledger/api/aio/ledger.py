@@ -15,11 +15,13 @@ from settlement.ledger.api.aio.agent import AsyncAgent
 from settlement.ledger.api.aio.attempt import AsyncAttempt
 from settlement.ledger.api.aio.operator import AsyncAdmin, AsyncAudit
 from settlement.ledger.arguments import Duration, Reference
+from settlement.ledger.engine import enclosing
 from settlement.ledger.engine.engine_asyncio import AsyncEngine
 from settlement.ledger.engine.resources import Resources
-from settlement.ledger.operations import ending, reading, turns
+from settlement.ledger.operations import ending, reading, transcripts, turns
 from settlement.ledger.operations.attempts import AttemptLease
 from settlement.ledger.operations.caller import Caller
+from settlement.ledger.operations.transcripts import Entry
 
 if TYPE_CHECKING:
     from eventsourcing.persistence import Cipher
@@ -109,7 +111,8 @@ class AsyncLedger:
         with exit_on_sigterm():
             try:
                 await self._engine.run(hold.begin())
-                yield AsyncAttempt(self._engine, hold)
+                with enclosing.inside(self._engine, enclosing.ATTEMPT, hold.id):
+                    yield AsyncAttempt(self._engine, hold)
             except BaseException as error:
                 await self._engine.run(hold.end(error))
                 raise
@@ -118,6 +121,10 @@ class AsyncLedger:
     async def get(self, id: Reference) -> Invocation:
         """Any agent's invocation as it stands, by its own, its result's or its settlement's id."""
         return await self._engine.run(reading.get(self._engine, id))
+
+    async def find_entries(self, name: str, key: str, *, limit: int | None = None) -> list[Entry]:
+        """Every agent's entry with this key in its transcript `name`, last written first."""
+        return await self._engine.run(transcripts.find(self._engine, name, key, limit))
 
     async def due(
         self, *, prefix: str = "", limit: int = 100, timeout: Duration | None = 0

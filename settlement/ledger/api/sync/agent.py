@@ -11,7 +11,9 @@ from typing import cast
 from projections import views
 from projections.views import Call, Invocation, Receipt, Result
 from settlement.domain.vocabulary import Kind, Settlement
+from settlement.ledger.api.sync.transcript import Transcript
 from settlement.ledger.arguments import Duration, Reference
+from settlement.ledger.engine import enclosing
 from settlement.ledger.engine.engine import SyncEngine
 from settlement.ledger.operations import (
     admission,
@@ -20,6 +22,7 @@ from settlement.ledger.operations import (
     lifecycle,
     opening,
     reading,
+    transcripts,
     turns,
     waiting,
 )
@@ -200,11 +203,35 @@ class Agent:
         """
         lease = turns.TurnLease(self._caller, work_item, binding, serving, if_due, takeover)
         try:
-            yield Turn(lease.caller, self._run(lease.begin()))
+            begun = self._run(lease.begin())
+            with enclosing.inside(self._caller.engine, self.name, (lease.caller.requester, begun)):
+                yield Turn(lease.caller, begun)
         except BaseException as error:
             self._run(lease.end(error))
             raise
         self._run(lease.end(None))
+
+    def enclosing_turn(self) -> Turn | None:
+        """This agent's turn whose block the calling code runs inside, or None.
+
+        It is found from tasks that the block started too, and through any handle on the ledger.
+        """
+        engine = self._caller.engine
+        found = self._run(enclosing.find(engine, self.name))
+        return Turn(Caller(engine, found[0]), found[1]) if found else None
+
+    def enclosing_attempt(self) -> str | None:
+        """The id of the invocation whose attempt or `Worker` function is calling, or None."""
+        found: str | None = self._run(enclosing.find(self._caller.engine, enclosing.ATTEMPT))
+        return found
+
+    def transcript(self, name: str = "messages") -> Transcript:
+        """The handle of one of the agent's transcripts. Making it reads and writes nothing."""
+        return Transcript(self._caller, name)
+
+    def transcripts(self) -> list[str]:
+        """The names of the agent's transcripts that have entries."""
+        return self._run(transcripts.names(self._caller))
 
     def wake(self, *, conn: object = None) -> None:
         """Make the agent due, as for new input from its user."""

@@ -16,11 +16,13 @@ from settlement.ledger.api.sync.agent import Agent
 from settlement.ledger.api.sync.attempt import Attempt
 from settlement.ledger.api.sync.operator import Admin, Audit
 from settlement.ledger.arguments import Duration, Reference
+from settlement.ledger.engine import enclosing
 from settlement.ledger.engine.engine import SyncEngine
 from settlement.ledger.engine.resources import Resources
-from settlement.ledger.operations import ending, reading, turns
+from settlement.ledger.operations import ending, reading, transcripts, turns
 from settlement.ledger.operations.attempts import AttemptLease
 from settlement.ledger.operations.caller import Caller
+from settlement.ledger.operations.transcripts import Entry
 
 if TYPE_CHECKING:
     from eventsourcing.persistence import Cipher
@@ -108,7 +110,8 @@ class Ledger:
         with exit_on_sigterm():
             try:
                 self._engine.run(hold.begin())
-                yield Attempt(self._engine, hold)
+                with enclosing.inside(self._engine, enclosing.ATTEMPT, hold.id):
+                    yield Attempt(self._engine, hold)
             except BaseException as error:
                 self._engine.run(hold.end(error))
                 raise
@@ -117,6 +120,10 @@ class Ledger:
     def get(self, id: Reference) -> Invocation:
         """Any agent's invocation as it stands, by its own, its result's or its settlement's id."""
         return self._engine.run(reading.get(self._engine, id))
+
+    def find_entries(self, name: str, key: str, *, limit: int | None = None) -> list[Entry]:
+        """Every agent's entry with this key in its transcript `name`, last written first."""
+        return self._engine.run(transcripts.find(self._engine, name, key, limit))
 
     def due(
         self, *, prefix: str = "", limit: int = 100, timeout: Duration | None = 0

@@ -1,0 +1,156 @@
+"""A run of an agent loop as one turn of its agent. Every adapter runs on this."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from uuid import uuid4
+
+from settlement import (
+    Agent,
+    AsyncAgent,
+    AsyncLedger,
+    AsyncTurn,
+    Call,
+    Invocation,
+    Ledger,
+    SettlementError,
+    State,
+    Turn,
+    UnstorableValue,
+)
+from settlement.integrations.blocking import enter, resolved
+from settlement.integrations.tools import wording
+from settlement.integrations.tools.catalog import Policy
+from settlement.integrations.tools.queueing import take_turn
+from settlement.integrations.tools.session import Reply, ToolSession, admit, listed
+
+_UNSETTLED = State.PENDING, State.PRODUCED, State.QUEUED
+
+
+class RunSession(ToolSession):
+    """The task tools within a turn, and what a run owes to the agents that have called it.
+
+    A run keeps nothing in memory that matters. Which calls are in the transcript, and which
+    tasks serve them, is read from the ledger, so any process can go on after a kill.
+    """
+
+    agent: Turn | AsyncTurn
+
+    def __init__(
+        self, policy: Policy, ledger: Ledger | AsyncLedger, turn: Turn | AsyncTurn, prompted: bool
+    ) -> None:
+        super().__init__(policy, turn)
+        self.ledger, self._prompted = ledger, prompted
+        self._calls: list[Call] | None = None
+        """The unanswered calls as of the last look."""
+        self._serving: list[str] = []
+        """The calls that this run is about."""
+
+    @classmethod
+    async def begin(
+        cls,
+        stack: AsyncExitStack,
+        policy: Policy,
+        ledger: Ledger | AsyncLedger,
+        name: str,
+        prompted: bool,
+    ) -> "RunSession":
+        """Take or join the agent's turn. The run lasts until `stack` closes."""
+        turn, joined = await take_turn(stack, ledger, name)
+
+        async def stay_due(kind: object, error: BaseException | None, traceback: object) -> None:
+            if error:  # The turn's holder may catch it, and end the turn as a good one.
+                with suppress(SettlementError):
+                    await resolved(turn.wake())
+
+        if joined:
+            stack.push_async_exit(stay_due)
+        return cls(policy, ledger, turn, prompted)
+
+    async def late(self, unstored: Iterable[str]) -> Reply | None:
+        held = set(unstored)
+        await self._look_at_calls()
+        results = await super().late(held)
+        # One reply answers one call. The next keeps the agent due, and gets a run of its own.
+        waiting = [call for call in self._calls or () if not call.accepted]
+        if waiting and not self._serving:
+            self._serving = [waiting[0].id]
+        for call in waiting:
+            if call.id in self._serving and call.id not in held:
+                if results is None:
+                    return Reply(wording.call(call), (call.id,))
+                text = f"{results.text}\n{wording.call(call)}"
+                return replace(results, text=text, receipts=(*results.receipts, call.id))
+        return results
+
+    async def store(self, message: object, receipts: Iterable[str]) -> str:
+        """Append a message to the default transcript, and admit its receipts with it."""
+        if message is None:
+            raise UnstorableValue("a message cannot be None")
+        id = new_message_id()
+        await store(self.ledger, self.agent, "messages", {id: message}, {id: receipts})
+        return id
+
+    async def finish(self, output: object) -> None:
+        """Answer the calls in the transcript for which no task is outstanding."""
+        if self._calls == []:
+            return
+        calls = [call for call in await resolved(self.agent.calls()) if call.accepted]
+        busy = {task.parent for task in await self._tasks(*_UNSETTLED)} if calls else set()
+        for call in calls:
+            if call.id not in busy:
+                try:
+                    await resolved(self.agent.answer(call, output))
+                except UnstorableValue as error:
+                    await resolved(self.agent.answer(call, outcome="failed", error=error))
+        if any(call.id in busy for call in calls):
+            await resolved(self.agent.park())
+
+    async def _look_at_calls(self) -> None:
+        is_first_look = self._calls is None
+        calls: list[Call] = await resolved(self.agent.calls())
+        self._calls = calls
+        if is_first_look and (accepted := [call.id for call in calls if call.accepted]):
+            # A call whose tasks are all still running is not what this run was started for.
+            tasks: list[Invocation] = await self._tasks(*_UNSETTLED)
+            ready = {task.parent for task in tasks if task.state is State.QUEUED}
+            idle = {task.parent for task in tasks} - ready
+            self._serving = [id for id in accepted if id not in idle]
+
+    async def _parent(self) -> str | None:
+        if self._calls is None:  # A resumed run may call a tool before it asks the model.
+            await self._look_at_calls()
+        if len(self.agent.serving) == 1:
+            return self.agent.serving[0]
+        # What the user asked for must not be cancelled along with another agent's call.
+        if len(self._serving) == 1 and not self._prompted:
+            return self._serving[0]
+        return await super()._parent()
+
+
+def new_message_id() -> str:
+    return f"msg_{uuid4().hex}"
+
+
+async def store(
+    ledger: Ledger | AsyncLedger,
+    agent: Agent | AsyncAgent,
+    name: str,
+    entries: Mapping[str, object],
+    receipts: Mapping[str, Iterable[str]],
+    expect: Mapping[str, object] | None = None,
+) -> bool:
+    """Write entries of a transcript and admit receipts, by message id, in one commit.
+
+    A message that is stored again, as after compaction, is no error. Returns False, having
+    done nothing, if `expect` does not hold.
+    """
+    to_admit = {id: found for id, given in receipts.items() if (found := listed(given))}
+    async with AsyncExitStack() as stack:
+        # A write by itself can share a commit with other agents' writes.
+        conn = await enter(stack, ledger.transaction()) if to_admit else None
+        if not await resolved(agent.transcript(name).write(entries, expect=expect, conn=conn)):
+            return False
+        for message_id, found in to_admit.items():
+            await admit(agent, found, message_id, conn, exist_ok=True)
+    return True

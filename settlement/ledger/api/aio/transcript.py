@@ -1,0 +1,71 @@
+"""An agent's messages, stored by the ledger."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from settlement.ledger.engine.engine_asyncio import AsyncEngine
+from settlement.ledger.operations import transcripts
+from settlement.ledger.operations.caller import Caller
+from settlement.ledger.operations.transcripts import Entry
+
+
+class AsyncTranscript:
+    """An ordered list of keyed values, in the ledger's schema and under its cipher.
+
+    A value is anything that a result can be. Names and keys are not encrypted, and may have
+    250 characters. The writes of a turn's transcript raise `Fenced` once the turn has ended.
+    """
+
+    def __init__(self, caller: Caller, name: str) -> None:
+        self._caller = caller
+        self._run = cast("AsyncEngine", caller.engine).run
+        self.name = transcripts.checked_transcript_name(name)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r} of {self._caller.name!r}>"
+
+    async def read(self, *, after: str | None = None, last: int | None = None) -> list[Entry]:
+        """The entries, in the order in which their keys were first written.
+
+        Args:
+            after: Only the entries that follow the one with this key, if there is one.
+            last: At most this many, from the end.
+        """
+        return await self._run(transcripts.read(self._caller, self.name, after, last))
+
+    async def get(self, key: str) -> Any:
+        """The value of one entry, or None if there is no entry with this key."""
+        return await self._run(transcripts.get(self._caller, self.name, key))
+
+    async def append(self, *values: object, conn: object = None) -> list[str]:
+        """Add values at the end in one commit, and return the keys that they were given.
+
+        Args:
+            values: What to store. None raises `UnstorableValue`.
+            conn: A connection whose transaction to join.
+        """
+        return await self._run(transcripts.append(self._caller, self.name, values, conn))
+
+    async def write(
+        self,
+        entries: Mapping[str, object],
+        *,
+        expect: Mapping[str, object] | None = None,
+        conn: object = None,
+    ) -> bool:
+        """Add, replace and delete entries in one commit.
+
+        Args:
+            entries: Values by key. A new key goes at the end, a known one keeps its place,
+                and a value of None deletes its entry.
+            expect: The values that these keys must have now; None for no entry.
+            conn: A connection whose transaction to join.
+
+        Returns:
+            False if `expect` did not hold, in which case nothing was written.
+        """
+        return await self._run(transcripts.write(self._caller, self.name, entries, expect, conn))
+
+    async def clear(self, *, conn: object = None) -> None:
+        """Delete every entry. The results that they held stay settled."""
+        await self._run(transcripts.clear(self._caller, self.name, conn))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import pickle
-import subprocess
-import sys
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -17,18 +17,20 @@ from settlement.domain.errors import InvalidArgument, NestedTransaction
 from settlement.domain.values import Error
 from settlement.domain.vocabulary import Kind, State
 from settlement.ledger import arguments
+from settlement.ledger.engine.engine import Engine
 from settlement.ledger.operations import ending, opening, reading
 from settlement.ledger.operations.caller import Caller
+from settlement.producers.supervisor.client import SupervisorFailed, import_path, supervisor
+from settlement.producers.supervisor.orders import LedgerSettings, Program, Start
 
 if TYPE_CHECKING:
     from settlement.ledger.api.aio.agent import AsyncAgent
     from settlement.ledger.api.sync.agent import Agent
 
 MAX_OUTPUT = 1024 * 1024
-"""Storing text can take 30 times its size in memory. This keeps a supervisor under 100 MiB."""
+"""Storing text can take 30 times its size in memory, while the supervisor publishes it."""
 
 _LARGEST_MAX_OUTPUT = 10 * 1024 * 1024
-_SUPERVISOR = str(Path(__file__).with_name("launch.py"))
 
 Argv = Sequence[str | os.PathLike[str]]
 
@@ -37,6 +39,8 @@ class CommandOptions(TypedDict, total=False):
     cwd: str | os.PathLike[str] | None
     env: Mapping[str, str] | None
     """The command's whole environment; by default the caller's. It is never stored."""
+    terminal: bool
+    """Whether its output is a terminal, to which programs print line by line. By default a pipe."""
     max_output: int
     """Bytes of output to keep, half from its start and half from its end."""
     deadline: arguments.Duration | datetime | None
@@ -70,6 +74,8 @@ async def _start(caller: Caller, key: str, argv: Argv, options: CommandOptions) 
         raise NestedTransaction("a command cannot be rolled back; start it outside the transaction")
     words, cwd, env = _words(argv), options.get("cwd"), _environment(options.get("env"))
     cwd = None if cwd is None else os.fspath(cwd)
+    if not isinstance(terminal := options.get("terminal", False), bool):
+        raise InvalidArgument(f"terminal must be True or False, not {terminal!r}")
     max_output = arguments.count(options.get("max_output", MAX_OUTPUT), "max_output", least=2)
     if max_output > _LARGEST_MAX_OUTPUT:
         raise InvalidArgument(f"max_output may be {_LARGEST_MAX_OUTPUT >> 20} MiB at most")
@@ -88,19 +94,11 @@ async def _start(caller: Caller, key: str, argv: Argv, options: CommandOptions) 
     # supervisors, only the one that gets the single attempt runs anything.
     if task.state is not State.PENDING or task.attempts:
         return task
-    orders = {
-        "url": engine.resources.location.address,
-        "schema": engine.resources.location.schema,
-        "lease": engine.renewer.seconds,
-        "cipher": engine.codec.cipher,
-        "id": task.id,
-        "env": env,
-        "max_output": max_output,
-    }
-    complaint = await engine.runtime.offload(lambda: _launch(orders))
+    program = Program(words, cwd or "", env, _umask(), terminal)
+    complaint = await engine.runtime.offload(lambda: _hand_over(engine, task, program, max_output))
     latest = await reading.get(engine, task.id)
     if latest.state is State.PENDING and not latest.attempts:
-        cause = Error("SupervisorFailed", complaint or "the supervisor died as it started")
+        cause = Error("SupervisorFailed", complaint or "the supervisor did not take the command")
         await ending.publish(engine, task.id, None, "failed", cause, None)
         latest = await reading.get(engine, task.id)
     return replace(latest, created=task.created)
@@ -115,9 +113,9 @@ def _words(argv: Argv) -> list[str]:
     return words
 
 
-def _environment(env: Mapping[str, str] | None) -> dict[str, str] | None:
-    if env is None:
-        return None
+def _environment(env: Mapping[str, str] | None) -> dict[str, str]:
+    if env is None:  # Python would otherwise hold back what it prints to a pipe.
+        return {"PYTHONUNBUFFERED": "1", **os.environ}
     if not isinstance(env, Mapping):
         raise InvalidArgument("env must be a dict from name to text")
     for name, value in env.items():
@@ -132,17 +130,34 @@ def _is_word(word: object) -> bool:
     return isinstance(word, str) and "\0" not in word
 
 
-def _launch(orders: Mapping[str, object]) -> str:
+def _umask() -> int:
+    """Linux shows it. Elsewhere it can be read only by setting it, which other threads feel."""
+    with suppress(OSError):
+        if found := re.search(rb"^Umask:\s*(\d+)", Path("/proc/self/status").read_bytes(), re.M):
+            return int(found[1], 8)
+    os.umask(mask := os.umask(0o077))
+    return mask
+
+
+def _hand_over(engine: Engine, task: Invocation, program: Program, max_output: int) -> str:
     """Return once the supervisor holds the work, or with what kept it from doing so."""
-    # Secrets go through a pipe, which other users cannot see as they can a command line.
+    resources = engine.resources
     try:
-        return subprocess.run(
-            [sys.executable, "-P", _SUPERVISOR],
-            input=pickle.dumps((sys.path, pickle.dumps(orders))),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-            check=False,
-        ).stdout.decode(errors="replace")
+        if not os.path.isabs(program.cwd):
+            program = program._replace(cwd=os.path.join(os.getcwd(), program.cwd))
+        ledger = LedgerSettings(
+            resources.location.address,
+            resources.location.schema,
+            engine.renewer.seconds,
+            pickle.dumps(engine.codec.cipher),
+            resources.backend.ledger_id,
+        )
+        resources.on_close[ledger] = lambda: supervisor.release(ledger)
+        supervisor.start(
+            Start(ledger, task.id, task.agent, program, max_output, import_path(), dict(os.environ))
+        )
+    except SupervisorFailed as failure:
+        return str(failure)
     except (OSError, pickle.PicklingError, TypeError, AttributeError) as error:
         return f"{type(error).__name__}: {error}"
+    return ""

@@ -1,14 +1,25 @@
 """What a command prints: live, exact, and within bounds."""
 
 import re
+import sys
+from uuid import uuid4
 
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given, settings, strategies as st
 
+from projections.printed import Printed
 from settlement import Ledger
-from settlement.producers.capture import Capture
 from settlement.producers.command import MAX_OUTPUT
-from tests.support.commands import UNTIL_GO, peak_memory, process_in, result_of, start
+from settlement.producers.supervisor.capture import Backlog, Capture
+from settlement.producers.supervisor.live import LiveOutput
+from tests.support.commands import (
+    UNTIL_GO,
+    peak_memory,
+    printed_processes,
+    process_in,
+    result_of,
+    start,
+)
 from tests.support.helpers import eventually, sql
 
 GIB = 1024**3
@@ -47,13 +58,13 @@ def test_binary_output_comes_back_exactly(plain_chat, tmp_path):
 def value_in_bounded_memory(url, script, directory):
     with Ledger(url) as ledger:
         chat = ledger.agent("chat")
-        task = start(chat, "k", f"echo $PPID > pid; {UNTIL_GO}; {script}", cwd=directory)
-        supervisor = eventually(lambda: process_in(directory / "pid"))
-        (directory / "go").touch()
-        assert peak_memory(supervisor) < 100 * 1024**2
-        return result_of(chat, task).value
+        task = start(chat, "k", f"echo $PPID > pid; {script}", cwd=directory)
+        value = result_of(chat, task).value
+        assert peak_memory(process_in(directory / "pid")) < 100 * 1024**2
+        return value
 
 
+@pytest.mark.usefixtures("own_supervisor")
 def test_a_gibibyte_keeps_its_ends_in_bounded_memory(url, tmp_path):
     script = f"printf first; head -c {GIB} /dev/zero; printf last"
     value = value_in_bounded_memory(url, script, tmp_path)
@@ -62,6 +73,7 @@ def test_a_gibibyte_keeps_its_ends_in_bounded_memory(url, tmp_path):
     assert int(cut) == value["cut"] == GIB + len("firstlast") - len(head) - len(tail)
 
 
+@pytest.mark.usefixtures("own_supervisor")
 @pytest.mark.parametrize(("flood", "comes_as"), [("\x01", bytes), ("\n", str)])
 def test_output_that_json_must_escape_stays_in_bounded_memory(url, tmp_path, flood, comes_as):
     # One such character makes Python spend four bytes on each of the others.
@@ -72,20 +84,98 @@ def test_output_that_json_must_escape_stays_in_bounded_memory(url, tmp_path, flo
 
 
 def test_a_few_control_characters_leave_output_text():
-    capture = Capture(100)
-    capture.add(b"\x1b[0m\a")
-    assert capture.value(0)["output"] == "\x1b[0m\a"
+    assert Printed(b"\x1b[0m\a").value(0)["output"] == "\x1b[0m\a"
 
 
 @given(st.text("aé語😀"), st.integers(2, 40), st.integers(1, 20))
 def test_text_is_cut_between_characters_and_every_byte_is_accounted_for(text, limit, step):
-    data, capture = f"a{text}".encode(), Capture(limit)
+    data, capture = f"a{text}".encode(), Capture(limit, Backlog())
     for at in range(0, len(data), step):
         capture.add(data[at : at + step])
-    value = capture.value(0)
+    value = capture.unstored().after(Printed(b"")).value(0)
     if len(data) <= limit:
         assert value == {"exit_code": 0, "output": data.decode()}
         return
     head, tail = map(str.encode, value["output"].split(f"\n[{value['cut']} bytes cut]\n"))
     assert data.startswith(head) and data.endswith(tail)
     assert limit - 6 <= len(head) + len(tail) == len(data) - value["cut"] <= limit
+    assert Printed.parse(value["output"].encode(), value["cut"]) == (head, value["cut"], tail)
+
+
+def test_output_that_imitates_the_mark_keeps_its_offsets():
+    printed = Printed(b"\n[7 bytes cut]\n" * 3, 7, b"\n[7 bytes cut]\n" * 3)
+    assert Printed.parse(printed.value(0)["output"].encode(), 7) == printed
+
+
+STEPS = st.lists(st.integers(1, 60) | st.sampled_from(["store", "store, and hear nothing"]))
+
+
+@settings(max_examples=40)
+@given(STEPS, st.integers(2, 50))
+def test_the_ledger_holds_both_ends_however_the_stores_fall(shared_ledger, steps, limit):
+    chat, backlog, data = shared_ledger.agent("chat"), Backlog(), b""
+    task = chat.open(uuid4().hex, kind="command")
+    with shared_ledger.attempt(task.id) as attempt:
+        engine = attempt._engine
+        output = LiveOutput(engine, attempt._hold, Capture(limit, backlog))
+        for step in [*steps, "store"]:
+            if isinstance(step, int):
+                chunk = bytes(33 + (len(data) + n) % 89 for n in range(step))
+                output.add(chunk)
+                data += chunk
+                continue
+            head, tail = data[: limit - limit // 2], data[limit - limit // 2 :][-(limit // 2) :]
+            expected = Printed(head, len(data) - len(head) - len(tail), tail).value(0)
+            note = output.note()
+            assert engine.run(note.whole()).value(0) == expected
+            engine.run(engine.write(note.apply))
+            if step == "store":
+                note.acknowledge()
+            page = chat.output(task.id, offset=len(head))
+            assert (page.data.encode(), page.next_offset) == (tail, len(data))
+    assert backlog.size == 0
+
+
+@pytest.fixture
+def shared_ledger(url):
+    with Ledger(url) as ledger:
+        yield ledger
+        assert ledger.audit.verify().problems == []
+
+
+def test_live_output_has_a_start_and_a_moving_end(plain_chat, tmp_path):
+    flood = f"seq 450000; echo ready; {UNTIL_GO}; rm go"
+    task = start(plain_chat, "k", f"{flood}; {flood}", cwd=tmp_path)
+    once = "".join(f"{n}\n" for n in range(1, 450001)) + "ready\n"
+    half = MAX_OUTPUT // 2
+
+    def ends():
+        head = plain_chat.output(task.id, max_bytes=MAX_OUTPUT)
+        tail = plain_chat.output(task.id, offset=head.next_offset, max_bytes=MAX_OUTPUT)
+        return head.data, tail.offset, tail.data
+
+    for size in (len(once), 2 * len(once)):
+        eventually(lambda size=size: plain_chat.output(task.id).size == size)
+        assert ends() == (once[:half], size - half, once[-half:])
+        (tmp_path / "go").touch()
+    assert result_of(plain_chat, task).value["cut"] == size - MAX_OUTPUT
+    assert ends() == (once[:half], size - half, once[-half:])
+
+
+def test_python_shows_a_line_as_soon_as_it_prints_it(plain_chat, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    script = "import os, time; print(os.getpid()); time.sleep(99)"
+    task = start(plain_chat, "k", [sys.executable, "-c", script])
+    (python,) = printed_processes(plain_chat, task)
+    python.kill()
+    assert result_of(plain_chat, task).value["exit_code"] == -9
+
+
+def test_a_terminal_unbuffers_other_programs_and_changes_no_byte(plain_chat, tmp_path):
+    data = bytes(range(256)) * 1000
+    (tmp_path / "data").write_bytes(data)
+    script = f"(echo up; {UNTIL_GO}) | sed s/up/UP/; cat data"
+    task = start(plain_chat, "k", script, cwd=tmp_path, terminal=True)
+    eventually(lambda: plain_chat.output(task.id).data == "UP\n")
+    (tmp_path / "go").touch()
+    assert result_of(plain_chat, task).value == {"exit_code": 0, "output": b"UP\n" + data}

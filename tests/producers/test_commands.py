@@ -10,12 +10,12 @@ import pytest
 from settlement import InvalidArgument, KeyConflict, Ledger, NestedTransaction, start_command
 from settlement.producers import command
 from tests.support.children import die
-from tests.support.commands import UNTIL_GO, gone, printed_processes, result_of, start
+from tests.support.commands import UNTIL_GO, gone, printed_processes, process_in, result_of, start
 from tests.support.helpers import eventually
 from tests.support.turns import deliver
 
 ONCE = f"echo ran >> runs; {UNTIL_GO}; echo finished"
-STUBBORN = "sleep 60 & a=$!; (trap '' TERM; sleep 60) & echo $PPID $$ $a $!; wait"
+STUBBORN = "timeout 60 sleep 60 & a=$!; (trap '' TERM; sleep 60) & echo $$ $a $!; wait"
 
 
 def test_a_command_gets_its_words_and_directory_but_no_stdin(chat, tmp_path):
@@ -67,7 +67,7 @@ def test_a_command_outlives_its_caller_and_is_not_started_again(ledger, chat, cr
 
 
 def die_before_launching(ledger, directory):
-    command._launch = lambda orders: die()
+    command._hand_over = lambda *_: die()
     start(ledger.agent("chat"), "k", ONCE, cwd=directory)
 
 
@@ -87,38 +87,63 @@ def test_racing_replays_start_a_command_that_was_only_opened_once(chat, crash, t
     assert (tmp_path / "runs").read_text() == "ran\n"
 
 
-def test_a_cancel_ends_the_whole_process_group(plain_chat):
+def test_a_cancel_ends_the_whole_session(plain_chat):
     task = start(plain_chat, "k", STUBBORN)
     processes = printed_processes(plain_chat, task)
     printed = plain_chat.output(task.id).data
     plain_chat.cancel(task.id)
     eventually(lambda: all(map(gone, processes)))
-    assert plain_chat.result(task.id).outcome == "cancelled"
-    assert plain_chat.output(task.id).data == printed
+    result = plain_chat.result(task.id)
+    assert (result.outcome, result.value) == ("cancelled", {"exit_code": None, "output": printed})
 
 
-def test_a_deadline_ends_the_process_group_though_nobody_waits(plain_chat):
-    task = start(plain_chat, "k", "sleep 60 & echo $PPID $$ $!; wait", deadline=4)
+def test_what_a_command_prints_as_it_is_stopped_is_kept(plain_chat):
+    task = start(plain_chat, "k", "trap 'echo bye; exit' TERM; sleep 60 & echo hello; wait")
+    eventually(lambda: plain_chat.output(task.id).data)
+    plain_chat.cancel(task.id)
+    plain_chat.dismiss(task.id)
+    eventually(lambda: plain_chat.output(task.id).data == "hello\nbye\n")
+
+
+def test_a_deadline_ends_the_command_though_nobody_waits(plain_chat):
+    task = start(plain_chat, "k", "sleep 60 & echo $$ $!; wait", deadline=4)
     processes = printed_processes(plain_chat, task)
-    eventually(lambda: all(map(gone, processes)))
-    assert [result.outcome for result in plain_chat.inbox()] == ["timed_out"]
+    (result,) = eventually(plain_chat.inbox)
+    assert result.outcome == "timed_out" and all(map(gone, processes))
+    assert result.value["output"].split() == [str(process.pid) for process in processes]
 
 
+@pytest.mark.usefixtures("own_supervisor")
 @pytest.mark.parametrize(("how", "outcome"), [("terminate", "interrupted"), ("kill", "lost")])
-def test_a_command_does_not_outlive_its_supervisor(plain_chat, how, outcome):
-    task = start(plain_chat, "k", "sleep 60 & echo $PPID $$ $!; wait")
-    supervisor, *group = printed_processes(plain_chat, task)
+def test_no_command_outlives_its_supervisor(plain_chat, how, outcome):
+    tasks = [start(plain_chat, key, "timeout 60 sleep 60 & echo $PPID $$ $!; wait") for key in "ab"]
+    (supervisor, *first), (same, *second) = [printed_processes(plain_chat, t) for t in tasks]
+    assert supervisor == same
     getattr(supervisor, how)()
-    assert result_of(plain_chat, task).outcome == outcome
-    eventually(lambda: all(map(gone, group)))
+    for task in tasks:
+        result = result_of(plain_chat, task)
+        assert result.outcome == outcome
+        assert result.value["output"].startswith(f"{supervisor.pid} ")
+    eventually(lambda: all(map(gone, [supervisor, *first, *second])))
+    assert result_of(plain_chat, start(plain_chat, "next", ["true"])).outcome == "succeeded"
 
 
-def test_a_child_that_is_left_behind_does_not_hold_up_the_result(plain_chat, tmp_path):
-    task = start(plain_chat, "k", f"sleep 600 & echo $!; {UNTIL_GO}", cwd=tmp_path)
+@pytest.mark.parametrize("server", ["sleep 600", "timeout 600 sleep 600 >/dev/null 2>&1"])
+def test_what_is_left_running_is_stopped_and_named(plain_chat, tmp_path, server):
+    task = start(plain_chat, "k", f"{server} & echo $!; {UNTIL_GO}", cwd=tmp_path)
     (child,) = printed_processes(plain_chat, task)
     (tmp_path / "go").touch()
-    assert result_of(plain_chat, task).outcome == "succeeded"
+    result = result_of(plain_chat, task)
+    assert result.outcome == "succeeded" and "sleep" in result.value["stopped"]
     assert gone(child)
+
+
+def test_a_daemon_is_spared_and_does_not_hold_up_the_result(plain_chat, tmp_path):
+    script = "setsid sh -c 'echo $$ > pid; exec sleep 60' & until [ -s pid ]; do sleep 0.02; done"
+    result = result_of(plain_chat, start(plain_chat, "k", script, cwd=tmp_path))
+    daemon = process_in(tmp_path / "pid")
+    assert result.value == {"exit_code": 0, "output": ""} and not gone(daemon)
+    daemon.kill()
 
 
 def test_a_supervisor_that_cannot_start_fails_the_command(plain_chat, monkeypatch, tmp_path):
@@ -139,6 +164,8 @@ def test_bad_arguments_open_nothing(sqlite_url):
             assert "hunter2" not in str(refusal.value)
         with pytest.raises(InvalidArgument, match="max_output"):
             start_command(chat, "k", ["true"], max_output=2**30)
+        with pytest.raises(InvalidArgument, match="terminal"):
+            start_command(chat, "k", ["true"], terminal="no")
         with pytest.raises(TypeError, match="shell"):
             start_command(chat, "k", ["true"], shell=True)
         with ledger.transaction(), pytest.raises(NestedTransaction):

@@ -1,7 +1,7 @@
 """Shorthand for tests of commands."""
 
-import time
-from contextlib import suppress
+import re
+from pathlib import Path
 
 import psutil
 
@@ -57,10 +57,6 @@ def process_in(path):
 
 
 def peak_memory(process):
-    """The most memory that a process is seen to hold, from now until it exits."""
-    peak = 0
-    with suppress(psutil.NoSuchProcess):
-        while not gone(process):
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.002)
-    return peak
+    """The most memory that a living process has held."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from settlement.concurrency.runtime import drive
@@ -55,6 +56,8 @@ class Resources:
         self.watcher = Watcher(self.backend)
         self.renewer = LeaseRenewer(self.backend, self.watcher, self.clock, seconds)
         self.opened = self.closed = self.may_turn_encrypted = False
+        self.on_close: dict[object, Callable[[], None]] = {}
+        """What closing also does, each under a key that keeps it from being added twice."""
         self._create = create
 
     def open(self) -> None:
@@ -103,6 +106,8 @@ class Resources:
 
     def close(self) -> None:
         self.closed = True
+        while self.on_close:
+            self.on_close.popitem()[1]()
         self.renewer.close()
         self.watcher.close()
         drive(self.backend.close())

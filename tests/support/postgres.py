@@ -72,9 +72,9 @@ class Daemon:
 
     process = None
 
-    def __init__(self):
+    def __init__(self, port=None):
         self.directory = server_directory()
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
 
     def launch(self, command):
@@ -105,8 +105,8 @@ class Daemon:
 class Server(Daemon):
     """A cluster with PostgreSQL's default durability; with `primary`, a standby of that one."""
 
-    def __init__(self, primary=None, **settings):
-        super().__init__()
+    def __init__(self, primary=None, port=None, **settings):
+        super().__init__(port)
         self.binaries = find_binaries()
         self.data = self.directory / "data"
         self.primary = primary

@@ -1,27 +1,29 @@
-"""Compares what each process was told with what the transcripts hold.
+"""Compares what each process was told with what the database and the transcripts hold.
 
-It imports nothing of the library and reads none of its tables.
+It imports nothing of the library.
 """
 
-import json
 from collections import Counter, defaultdict
 
-from tests.support.helpers import sql
-from tests.torture import records
+from tests.torture import records, stored
 
+_CUT_SHORT = {"lost", "interrupted"}
 OUTCOMES = {
+    "handoff": {"succeeded", "failed", *_CUT_SHORT},
     "bulk": {"succeeded"},
     "call": {"succeeded"},
     "retried": {"succeeded"},
     "retried-order": {"succeeded"},
-    "single": {"succeeded", "lost"},
-    "hurried": {"succeeded", "lost", "timed_out"},
-    "unwanted": {"succeeded", "lost", "cancelled"},
-    "command": {"succeeded", "lost", "failed"},
+    "single": {"succeeded", *_CUT_SHORT},
+    "hurried": {"succeeded", "timed_out", *_CUT_SHORT},
+    "unwanted": {"succeeded", "cancelled", *_CUT_SHORT},
+    "command": {"succeeded", "failed", "lost"},
 }
-"""How each sort of work may end. A command fails if its supervisor cannot reach the database."""
+"""How each sort of work may end. A handoff or a command fails on an error of the database's."""
 
-FAULTS = ("lost", "doubled", "crossed", "hanging", "misinformed", "crashed")
+FAULTS = ("lost", "doubled", "crossed", "hanging", "misinformed", "stuck", "crashed")
+
+_ENDINGS = ("ResultProduced", "ResultLost")
 
 
 class Checker:
@@ -31,15 +33,16 @@ class Checker:
         for path in directory.glob("*.journal"):
             for note in records.whole(records.lines(path)):
                 self.notes[note["what"]].append(note)
-        self.messages = [
-            (id, agent, json.loads(entries))
-            for id, agent, entries in sql(url, "SELECT id, agent, entry FROM messages")
-        ]
+        self.messages = stored.messages(url)
         for path in directory.glob("*.transcript"):
             self.messages += records.whole(records.lines(path))
         self.runs = Counter(
             name for name, _ in records.whole(records.lines(directory / "commands"))
         )
+        self.log = defaultdict(lambda: defaultdict(list))
+        """The facts of each event, by topic and then by stream."""
+        for stream, topic, facts in stored.events(url):
+            self.log["Ended" if topic in _ENDINGS else topic][stream].append(facts)
         self.asked = {}
         self.delivered, self.accepted = defaultdict(list), Counter()
 
@@ -47,24 +50,31 @@ class Checker:
         """What went wrong, by kind of fault."""
         self._read_requests()
         self._read_transcripts()
-        self._check_deliveries()
+        self._check_opens()
+        self._check_attempts_and_turns()
         self._check_receipts()
+        self._check_deliveries()
         self.found["doubled"] += [f"{name} ran {n} times" for name, n in self.runs.items() if n > 1]
-        self.found["crashed"] += [note["error"] for note in self.notes["crashed"]]
+        for fault in ("stuck", "crashed"):
+            self.found[fault] += [note["error"] for note in self.notes[fault]]
         return self.found
 
     def figures(self):
-        statuses = (status for _, status, _, _ in self._receipts())
+        deliveries = (entry for found in self.delivered.values() for _, _, entry in found)
         return {
             "invocations": len(self.asked),
+            "acknowledged results": len({id for id, *_ in self._receipts()}),
             "sorts": Counter(sort for _, _, sort in self.asked.values()),
-            "outcomes": Counter(
-                e["outcome"] for found in self.delivered.values() for _, e in found
-            ),
-            "receipts": Counter(statuses),
+            "outcomes": Counter(entry["outcome"] for entry in deliveries),
+            "receipts": Counter(status for _, _, status, *_ in self._receipts()),
             "errors survived": Counter(note["error"] for note in self.notes["survived"]),
-            "stalled agents resumed": len(self.notes["resumed"]),
+            "notes": {what: len(notes) for what, notes in self.notes.items()},
         }
+
+    def _receipts(self):
+        for note in self.notes["told"]:
+            for id, (status, result_id, outcome) in note["answers"].items():
+                yield id, note["by"], status, result_id, outcome
 
     def _read_requests(self):
         ids, creations = {}, Counter()
@@ -81,35 +91,73 @@ class Checker:
         ]
 
     def _read_transcripts(self):
-        for _, agent, entries in self.messages:
+        for message, agent, entries in self.messages:
             for entry in entries:
                 if "call" in entry:
                     self.accepted[entry["call"]] += 1
                 else:
-                    self.delivered[entry["of"]].append((agent, entry))
+                    self.delivered[entry["of"]].append((message, agent, entry))
         gone = {note["message"] for note in self.notes["stored"]} - {m[0] for m in self.messages}
         self.found["lost"] += [f"message {id} was committed and is gone" for id in gone]
         self.found["crossed"] += [
             f"nobody asked for {id}" for id in self.delivered.keys() - self.asked.keys()
         ]
 
-    def _receipts(self):
-        for note in self.notes["told"]:
-            for id, (status, result_id) in note["answers"].items():
-                yield id, status, result_id, note["by"]
+    def _check_opens(self):
+        for id, (agent, key, _) in self.asked.items():
+            opened = [(facts["agent"], facts["key"]) for facts in self.log["Opened"][id]]
+            if opened != [(agent, key)]:
+                self.found["lost"].append(f"{id} was opened as {agent}/{key}; stored: {opened}")
+
+    def _check_attempts_and_turns(self):
+        lost = self.found["lost"]
+        attempts = Counter((note["id"], note["number"]) for note in self.notes["attempted"])
+        for (id, number), times in attempts.items():
+            if times > 1 or number > len(self.log["AttemptStarted"][id]):
+                lost.append(f"attempt {number} of {id} was granted and not stored")
+        for id, count in Counter(note["id"] for note in self.notes["progressed"]).items():
+            if count > len(self.log["ProgressNoted"][id]):
+                lost.append(f"a progress note of {id} was acknowledged and not stored")
+        turns = {facts["turn"] for found in self.log["TurnStarted"].values() for facts in found}
+        lost += [
+            f"turn {note['id']} was granted and not stored"
+            for note in self.notes["turn"]
+            if note["id"] not in turns
+        ]
+
+    def _check_receipts(self):
+        """Each names the stored ending, and is `too_late` exactly if that is another's."""
+        winners = Counter()
+        for id, by, status, result_id, outcome in self._receipts():
+            winners[id] += status == "accepted"
+            endings = [facts.get("outcome", "lost") for facts in self.log["Ended"][id]]
+            if endings != [outcome]:
+                self.found["lost"].append(f"{id} was {status} as {outcome}; stored: {endings}")
+            for _, _, entry in self.delivered.get(id, []):
+                if by is None:
+                    won = entry["outcome"] == "cancelled"
+                else:
+                    won = entry["outcome"] == "succeeded" and entry["value"]["by"] == by
+                if entry["id"] != result_id or won == (status == "too_late"):
+                    self.found["misinformed"].append(f"{by} was told {status} of {entry}")
+        self.found["lost"] += [
+            f"{n} endings of {id} were accepted" for id, n in winners.items() if n > 1
+        ]
 
     def _check_deliveries(self):
-        ended = {id for id, *_ in self._receipts()}
         offered = {(id, note["by"]) for note in self.notes["offered"] for id in note["ids"]}
         for id, (agent, key, sort) in self.asked.items():
             name, found = f"{agent}/{key}", self.delivered.get(id, [])
-            if not found:
-                self.found["lost" if id in ended else "hanging"].append(f"{id} ({name})")
-            if len(found) > 1 or self.accepted[id] > 1:
+            settled = [facts.get("message_id") for facts in self.log["Settled"][id]]
+            if len(found) > 1 or len(settled) > 1 or self.accepted[id] > 1:
                 self.found["doubled"].append(f"{id} ({name})")
+            elif not found:
+                self.found["lost" if settled else "hanging"].append(f"{id} ({name})")
+            elif settled != [found[0][0]]:
+                self.found["crossed"].append(f"{id} is in {found[0][0]}; settled into: {settled}")
             if found and sort == "call" and not self.accepted[id]:
                 self.found["lost"].append(f"call {id} is not in its target's transcript")
-            for holder, entry in found:
+            for _, holder, entry in found:
                 value = entry["value"]
                 if entry["outcome"] != "succeeded":
                     is_own = True
@@ -121,19 +169,3 @@ class Checker:
                     self.found["crossed"].append(f"{name} reached {holder} as {entry}")
                 if entry["outcome"] not in OUTCOMES[sort]:
                     self.found["misinformed"].append(f"{name} cannot end as {entry}")
-
-    def _check_receipts(self):
-        """A producer is told `too_late` exactly when another's ending is the one delivered."""
-        winners = Counter()
-        for id, status, result_id, by in self._receipts():
-            winners[id] += status == "accepted"
-            for _, entry in self.delivered.get(id, []):
-                if by is None:
-                    won = entry["outcome"] == "cancelled"
-                else:
-                    won = entry["outcome"] == "succeeded" and entry["value"]["by"] == by
-                if entry["id"] != result_id or won == (status == "too_late"):
-                    self.found["misinformed"].append(f"{by} was told {status} of {entry}")
-        self.found["misinformed"] += [
-            f"{n} endings of {id} were accepted" for id, n in winners.items() if n > 1
-        ]

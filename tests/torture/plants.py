@@ -1,36 +1,51 @@
-"""Bugs to plant in the reducer, to show that the checker can fail.
+"""Bugs to plant in the public API, to show that the checker can fail.
 
 Each leaves a log that keeps all the rules, so `audit.verify` cannot see it.
 """
 
-import random
+import itertools
+import pkgutil
+import threading
+from contextlib import closing
 
-from settlement.domain import commands as c, events as e, invocation
-from settlement.domain.vocabulary import Disposition
-
-
-def lost_result(command, events, now):
-    """The producer is told `accepted`, and the result is settled without a message."""
-    if isinstance(command, c.Publish) and isinstance(events[-1], e.Queued):
-        return [*events, e.Settled(at=now, disposition=Disposition.DISMISSED)]
-    return events
+from tests.support.helpers import connect
 
 
-def double_delivery(command, events, now):
-    """The message commits, and the result stays queued."""
-    admits = isinstance(command, c.Admit) and not (command.request or command.reserve)
-    return [] if admits else events
+def plant(owner, name, wrong):
+    """Make the third call go wrong in the main thread of each process that this one forks."""
+    kind = pkgutil.resolve_name(f"settlement:{owner}")
+    right, calls = getattr(kind, name), itertools.count(1)
+
+    def method(*args, **kwargs):
+        if threading.current_thread() is threading.main_thread() and next(calls) == 3:
+            return wrong(right, *args, **kwargs)
+        return right(*args, **kwargs)
+
+    setattr(kind, name, method)
 
 
-BUGS = {"lost-result": lost_result, "double-delivery": double_delivery}
+def roll_back(publish, ledger, *args):
+    """The producer is told `accepted`, and nothing is committed."""
+    with ledger.transaction() as conn:
+        (_, _, path), *_ = conn.execute("PRAGMA database_list")
+    with closing(connect(path, timeout=60)) as conn:
+        return publish(ledger, *args, conn=conn)
 
 
-def plant(name):
-    """Make one command in ten go wrong, in this process and those that it forks."""
-    decide = invocation.decide
+def do_nothing(*args, **kwargs):
+    pass
 
-    def faulty(state, agent, command, now):
-        events = decide(state, agent, command, now)
-        return BUGS[name](command, events, now) if random.random() < 0.1 else events
 
-    invocation.decide = faulty
+def dismiss(admit, agent, items, *, message_id, conn):
+    """The message commits, and the ledger says that the result was never delivered."""
+    if hasattr(items[0], "outcome"):
+        return agent.dismiss(items, conn=conn)
+    return admit(agent, items, message_id=message_id, conn=conn)
+
+
+BUGS = {
+    "uncommitted-publish": lambda: plant("Ledger", "publish", roll_back),
+    "unwritten-progress": lambda: plant("Attempt", "progress", do_nothing),
+    "unwritten-admission": lambda: plant("Agent", "admit", do_nothing),
+    "wrong-settlement": lambda: plant("Agent", "admit", dismiss),
+}

@@ -1,20 +1,30 @@
-"""Files of JSON lines that a killed process cannot spoil, and the table of messages."""
+"""Files of JSON lines that a killed process cannot spoil."""
 
+import errno
 import json
 import os
+import time
 from contextlib import suppress
+from functools import cache
 
-MESSAGES = "CREATE TABLE messages (id TEXT, agent TEXT, entry TEXT)"
-"""It has no unique key, so only the ledger keeps a result from entering twice."""
+
+@cache
+def _descriptor(path):
+    return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
 
 
 def append(path, record):
     # The newline comes first, to part this record from one that a kill cut short.
-    file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-    try:
-        os.write(file, b"\n" + json.dumps(record).encode())
-    finally:
-        os.close(file)
+    line = b"\n" + json.dumps(record).encode()
+    while True:
+        try:
+            os.write(_descriptor(path), line)
+        except OSError as error:
+            if error.errno != errno.EFBIG:  # The limit that fails SQLite's commits is soon lifted.
+                raise
+            time.sleep(0.01)
+        else:
+            return
 
 
 def lines(path):

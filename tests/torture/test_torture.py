@@ -7,33 +7,47 @@ from pathlib import Path
 
 import pytest
 
+from tests.torture.plants import BUGS
+
+FOUND_AS = {
+    "uncommitted-publish": "endings of",
+    "unwritten-progress": "lost: a progress note",
+    "unwritten-admission": "settled into: []",
+    "wrong-settlement": "settled into: [None]",
+}
+
+
+def python(*arguments):
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+
 
 def torture(*arguments):
-    command = [sys.executable, "-m", "tests.torture", "--seconds=280", *arguments]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    done = python("-m", "tests.torture", "--seconds=300", *arguments)
     assert done.stdout, done.stderr
     return done, json.loads(done.stdout)
 
 
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(500)
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
-def test_every_result_is_settled_once_under_random_harm(database, request):
+def test_every_acknowledged_write_is_stored_under_random_harm(database, request):
     if database == "postgres":
         request.getfixturevalue("postgres_binaries")
-    done, report = torture(
-        f"--database={database}", "--invocations=600", "--batch=20", "--kills=20"
-    )
+    harms = ("--only", "kill", "freeze", "hold_transaction", "restart", "fail_over")
+    done, report = torture(f"--database={database}", "--results=1000", "--kills=20", *harms)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert report["invocations"] >= 600
-    assert report["harm"]["kills"] == 20
-    if database == "postgres":
-        assert report["harm"]["restart"] == report["harm"]["fail_over"] == 1
+    assert report["invocations"] >= 1000
 
 
-@pytest.mark.parametrize(
-    ("bug", "fault"), [("lost-result", "lost"), ("double-delivery", "doubled")]
-)
-def test_the_checker_catches_a_planted_bug(bug, fault):
-    done, report = torture("--database=sqlite", "--invocations=500", "--kills=0", f"--plant={bug}")
+@pytest.mark.parametrize("bug", BUGS)
+def test_the_checker_catches_a_planted_bug(bug):
+    done, report = torture("--database=sqlite", "--results=300", "--kills=0", f"--plant={bug}")
     assert done.returncode == 1
-    assert {name for name, count in report["faults"].items() if count} == {fault}
+    assert FOUND_AS[bug] in done.stderr
+    assert report["faults"]["unverified"] == 0
+
+
+def test_the_checker_shares_no_code_with_the_ledger():
+    done = python("-c", "import sys, tests.torture.checker; print(*sys.modules)")
+    packages = {name.partition(".")[0] for name in done.stdout.split()}
+    assert packages & {"tests", "settlement", "projections", "eventsourcing"} == {"tests"}

@@ -12,6 +12,8 @@ from settlement.domain.vocabulary import Disposition, Mode, State
 
 _NEVER_DELIVERED = {
     Disposition.DISMISSED: "it was dismissed",
+    Disposition.WITHHELD: "a guardrail withheld it",
+    Disposition.PARENT_ENDED: "the work that it was for had ended",
     Disposition.REQUESTER_CLOSED: "the agent was closed",
     Disposition.REQUESTER_RESET: "the agent was reset",
     Disposition.WORK_ITEM_CLOSED: "its work item was closed",
@@ -68,8 +70,10 @@ def explain_agent(agent: AgentState, scene: Scene) -> Explanation:
 
 def explain(task: InvocationState, scene: Scene) -> Explanation:
     text, remedy = _work(task, scene) if task.running else _result(task, scene)
-    if task.orphaned and task.running:
-        text += f" Its result will not be delivered, since {_NEVER_DELIVERED[task.orphaned]}."
+    if task.delivery.orphaned and task.running:
+        text += (
+            f" Its result will not be delivered, since {_NEVER_DELIVERED[task.delivery.orphaned]}."
+        )
     return Explanation(task.id, text, *(remedy or ()))
 
 
@@ -101,54 +105,67 @@ def _standing(agent: AgentState, scene: Scene) -> tuple[str, _Remedy | None]:
 
 
 def _work(task: InvocationState, scene: Scene) -> tuple[str, _Remedy | None]:
-    age, cancel = scene.since(task.opened_at), _remedy("To give it up", "cancel", task.id)
+    age, cancel = scene.since(task.request.opened_at), _remedy("To give it up", "cancel", task.id)
     # Pasted as it stands, this fails. A placeholder for the value itself would become the result.
     publish = _remedy("To supply the result", "publish", task.id, "--file", "FILE")
     if task.expires_at is not None and task.expires_at <= scene.now:
-        limit = "deadline" if task.expires_at == task.deadline else "limit on silence"
+        limit = "deadline" if task.expires_at == task.request.deadline else "limit on silence"
         return f"It passed its {limit} {scene.since(task.expires_at)} ago, with no result.", _SWEEP
-    if task.attempt and scene.lapsed(task.attempt):
-        return f"Its producer has stopped renewing the lease of attempt {task.attempts}.", _SWEEP
-    if task.outcome:
-        text = f"It was announced as {task.outcome}, and waits for its producer to send the body."
-        return text, publish._replace(command=f"{publish.command} --outcome {task.outcome}")
-    if task.attempt:
-        attempt = f"attempt {task.attempts} of {task.max_attempts}"
+    if task.work.attempt and scene.lapsed(task.work.attempt):
+        return (
+            f"Its producer has stopped renewing the lease of attempt {task.work.attempts}.",
+            _SWEEP,
+        )
+    if task.result.outcome:
+        outcome = task.result.outcome
+        text = f"It was announced as {outcome}, and waits for its producer to send the body."
+        return text, publish._replace(command=f"{publish.command} --outcome {outcome}")
+    if task.work.attempt:
+        attempt = f"attempt {task.work.attempts} of {task.request.max_attempts}"
         return f"It was opened {age} ago, and a live producer is on {attempt}.", cancel
     if task.callee:
         standing, remedy = _standing(scene.agents[task.callee], scene)
-        if task.request_state is State.ADMITTED:
-            stage = f"is reserved for message {task.request_message_id!r}, which is unconfirmed"
-        elif task.request_state is State.SETTLED or task.served_by:
+        if task.call.state is State.ADMITTED:
+            stage = f"is reserved for message {task.call.message_id!r}, which is unconfirmed"
+        elif task.call.state is State.SETTLED or task.call.served_by:
             stage = "was taken up, and waits for its answer"
         else:
             stage = "has yet to be taken up"
         return f"This call from {age} ago {stage}. {standing}", remedy or cancel
-    wanted = "a producer" if task.target is None else f"a producer for {task.target!r}"
-    if task.attempts:
-        text = f"Attempt {task.attempts} was abandoned, and it waits for {wanted} to try again."
+    wanted = (
+        "a producer" if task.request.target is None else f"a producer for {task.request.target!r}"
+    )
+    if task.work.attempts:
+        text = (
+            f"Attempt {task.work.attempts} was abandoned, and it waits for {wanted} to try again."
+        )
         return text, publish
     return f"It has waited {age} for {wanted} to claim it or publish its result.", publish
 
 
 def _result(task: InvocationState, scene: Scene) -> tuple[str, _Remedy | None]:
-    assert task.persisted_at is not None
-    ending = f"{task.outcome}: {task.reason}" if task.reason else task.outcome
+    assert task.result.persisted_at is not None
+    ending = (
+        f"{task.result.outcome}: {task.result.reason}"
+        if task.result.reason
+        else task.result.outcome
+    )
     result = f"Its result ({ending})"
-    if task.settled_at is not None:
-        assert task.disposition
-        if task.disposition is Disposition.DELIVERED:
-            fate = f"was delivered to agent {task.agent!r} in message {task.message_id!r}"
-            fate += " as a preview" if task.truncated else ""
+    if task.delivery.settled_at is not None:
+        assert task.delivery.disposition
+        if task.delivery.disposition is Disposition.DELIVERED:
+            fate = f"was delivered to agent {task.agent!r} in message {task.delivery.message_id!r}"
+            fate += " as a preview" if task.delivery.truncated else ""
         else:
-            fate = f"was settled without delivery, since {_NEVER_DELIVERED[task.disposition]},"
-        text = f"{result} {fate} {scene.since(task.settled_at)} ago."
-        if task.erased:
+            cause = _NEVER_DELIVERED[task.delivery.disposition]
+            fate = f"was settled without delivery, since {cause},"
+        text = f"{result} {fate} {scene.since(task.delivery.settled_at)} ago."
+        if task.result.erased:
             return f"{text} Its body has been erased.", None
         return text, _remedy("To read it", "show", task.id)
     standing, remedy = _standing(scene.agents[task.agent], scene)
     if task.state is State.ADMITTED:
-        reserved = f"is reserved for message {task.message_id!r}"
+        reserved = f"is reserved for message {task.delivery.message_id!r}"
         return f"{result} {reserved}, until a turn confirms or reconciles that. {standing}", remedy
-    text = f"{result} has waited {scene.since(task.persisted_at)} to be admitted. {standing}"
+    text = f"{result} has waited {scene.since(task.result.persisted_at)} to be admitted. {standing}"
     return text, remedy or _remedy("To settle it without delivery", "dismiss", task.id)

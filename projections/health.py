@@ -33,7 +33,7 @@ def concerns(
     elif agents.stalled(agent) and not agent.closed:
         found.append(Concern("stalled", agent.name, 1, explain_agent(agent, scene)))
     cases: dict[Ailment, list[InvocationState]] = {}
-    for task in sorted(unsettled, key=lambda task: task.opened_position):
+    for task in sorted(unsettled, key=lambda task: task.request.position):
         if kind := _ailment(task, scene, scene.now - older_than):
             cases.setdefault(kind, []).append(task)
     return found + [
@@ -46,20 +46,21 @@ def _ailment(task: InvocationState, scene: Scene, cutoff: float) -> Ailment | No
     owner = scene.agents[task.agent]
     if task.state is State.ADMITTED:
         return None if _in_live_turn(owner, scene) else "unconfirmed"
-    if task.persisted_at is not None:
+    if task.result.persisted_at is not None:
         # An agent that is paused, parked or in a turn leaves results queued on purpose.
         neglected = (
-            agents.due(owner, scene.now) and max(task.persisted_at, owner.idle_since) <= cutoff
+            agents.due(owner, scene.now)
+            and max(task.result.persisted_at, owner.idle_since) <= cutoff
         )
         return "undelivered" if neglected else None
     if task.expires_at is not None and task.expires_at <= scene.now:
         return "overdue"
-    if task.attempt:
-        return "overdue" if scene.lapsed(task.attempt) else None
-    if task.callee and task.request_state is State.ADMITTED:
+    if task.work.attempt:
+        return "overdue" if scene.lapsed(task.work.attempt) else None
+    if task.callee and task.call.state is State.ADMITTED:
         return None if _in_live_turn(scene.agents[task.callee], scene) else "unconfirmed"
-    taken = task.outcome or task.served_by or task.request_state is State.SETTLED
-    return "unclaimed" if not taken and task.alive_at <= cutoff else None
+    taken = task.result.outcome or task.call.served_by or task.call.state is State.SETTLED
+    return "unclaimed" if not taken and task.work.alive_at <= cutoff else None
 
 
 def _in_live_turn(agent: AgentState, scene: Scene) -> bool:

@@ -50,13 +50,15 @@ def work_queue(target: str) -> str:
 
 def queue_of(task: InvocationState) -> str | None:
     """Where producers find the invocation, while it is theirs to find."""
-    if task.target is None or not task.version:
+    if task.request.target is None or not task.version:
         return None
-    if task.kind == Kind.AGENT:
-        listed = task.running or task.request_state is State.ADMITTED
-        return call_queue(task.target) if listed else None
-    offered = task.state is State.PENDING and not task.attempt and task.kind != Kind.COMMAND
-    return work_queue(task.target) if offered else None
+    if task.request.kind == Kind.AGENT:
+        listed = task.running or task.call.state is State.ADMITTED
+        return call_queue(task.request.target) if listed else None
+    offered = (
+        task.state is State.PENDING and not task.work.attempt and task.request.kind != Kind.COMMAND
+    )
+    return work_queue(task.request.target) if offered else None
 
 
 def invocation_row(task: InvocationState) -> InvocationRow:
@@ -64,11 +66,11 @@ def invocation_row(task: InvocationState) -> InvocationRow:
         task.id,
         agent_id(task.agent),
         str(task.state),
-        task.queued_position or task.opened_position,
-        task.opened_at,
+        task.delivery.position or task.request.position,
+        task.request.opened_at,
         task.expires_at,
         queue_of(task),
-        task.parent,
+        task.request.parent,
         _INVOCATION.serializer.to_json(task).decode(),
     )
 

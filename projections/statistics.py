@@ -41,15 +41,20 @@ def summarise(tasks: Iterable[InvocationState], now: float) -> Stats:
     duplicates, total, longest = 0, 0.0, 0.0
     oldest: float | None = None
     for task in tasks:
-        for fact in (task.state, task.outcome, task.route, task.disposition):
+        for fact in (
+            task.state,
+            task.result.outcome,
+            task.delivery.route,
+            task.delivery.disposition,
+        ):
             seen[fact] += 1
         duplicates += task.duplicates
-        if task.persisted_at is None:
+        if task.result.persisted_at is None:
             continue
-        if task.settled_at is None:
-            oldest = max(oldest or 0.0, now - task.persisted_at)
-        elif task.disposition is Disposition.DELIVERED:
-            delay = max(task.settled_at - task.persisted_at, 0.0)
+        if task.delivery.settled_at is None:
+            oldest = max(oldest or 0.0, now - task.result.persisted_at)
+        elif task.delivery.disposition is Disposition.DELIVERED:
+            delay = max(task.delivery.settled_at - task.result.persisted_at, 0.0)
             total, longest = total + delay, max(longest, delay)
             buckets[delay and _GROWTH ** math.ceil(math.log(delay, _GROWTH))] += 1
 

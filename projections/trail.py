@@ -10,6 +10,7 @@ from settlement.domain import events as e, identity, invocation
 from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Body, State
 
+_SHOWN_APART = ("type", "at", "invocation_id")
 _TIMES = ("deadline", "until", "retry_at")
 
 
@@ -31,13 +32,13 @@ class TrailEntry:
     settlement_id: str | None = None
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self.facts:
+        if name == "facts" or name not in self.facts:  # A copy has no facts at first.
             raise AttributeError(name)
         return self.facts[name]
 
 
 def _facts(event: e.Event) -> Mapping[str, Any]:
-    facts = {name: fact for name, fact in vars(event).items() if name != "at"}
+    facts = {name: fact for name, fact in vars(event).items() if name not in _SHOWN_APART}
     for name, fact in facts.items():
         if isinstance(fact, Body):
             facts[name] = fact._asdict()
@@ -56,12 +57,12 @@ def invocation_entries(invocation_id: str, events: Iterable[e.Event]) -> list[Tr
         result_id = task.result_id
         entries.append(
             TrailEntry(
-                event=event.TOPIC,
+                event=event.type,
                 at=moment(event.at),
                 agent=task.agent,
                 version=task.version,
                 invocation_id=task.id,
-                key=task.key,
+                key=task.request.key,
                 state=task.state,
                 result_id=result_id,
                 settlement_id=result_id and identity.settlement_id(result_id),
@@ -72,7 +73,7 @@ def invocation_entries(invocation_id: str, events: Iterable[e.Event]) -> list[Tr
 
 
 def agent_entry(version: int, event: e.AgentEvent) -> TrailEntry:
-    return TrailEntry(event.TOPIC, moment(event.at), event.agent, version, _facts(event))
+    return TrailEntry(event.type, moment(event.at), event.agent, version, _facts(event))
 
 
 def timeline(streams: Iterable[Sequence[TrailEntry]]) -> list[TrailEntry]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from settlement.domain import agent as agents, identity
+from settlement.domain import agent as agents, checks, identity
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.values import Error
 from settlement.domain.vocabulary import (
@@ -14,10 +14,10 @@ from settlement.domain.vocabulary import (
     Outcome,
     Reason,
     Route,
-    Settlement,
     State,
-    Status,
 )
+
+_EARLIEST = checks.EARLIEST.timestamp()
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +48,8 @@ class Invocation:
     erased: bool
     """True once the input, notes and result were pruned or erased."""
     opened_at: datetime
+    ended_at: datetime | None
+    settled_at: datetime | None
     held: bool
     """True while an attempt holds the work."""
     printed_at: datetime | None
@@ -74,19 +76,10 @@ class Result:
     """The last progress note, if the ledger ended the work without its producer."""
     size: int
     """Bytes of the whole value and error, as stored."""
+    opened_at: datetime
+    ended_at: datetime
     truncated: bool = False
     """True if `value` and `error` are only a preview."""
-
-
-@dataclass(frozen=True, slots=True)
-class Receipt:
-    """The answer to a producer. Its ids and outcome are those of the ending that stands."""
-
-    status: Status
-    outcome: Outcome
-    result_id: str
-    settlement_id: str
-    route: Route | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,14 +148,6 @@ class ParkedWait:
 
 
 @dataclass(frozen=True, slots=True)
-class Reconciled:
-    """The reserved messages that were found in the transcript, and those that were not."""
-
-    confirmed: list[str]
-    released: list[str]
-
-
-@dataclass(frozen=True, slots=True)
 class AgentStatus:
     """Where an agent stands."""
 
@@ -181,10 +166,17 @@ class AgentStatus:
     queued: int
     reserved: int
     calls: int
+    error: Error | None = None
+    """What the last failed turn raised, until a turn succeeds."""
 
 
 def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
+    """A time as users see it. Format 1 may hold a deadline from before any `datetime`."""
+    return datetime.fromtimestamp(max(seconds, _EARLIEST), UTC)
+
+
+def _moment_if_any(seconds: float | None) -> datetime | None:
+    return None if seconds is None else moment(seconds)
 
 
 def size_of(*bodies: Body | None) -> int:
@@ -198,29 +190,31 @@ def invocation(
     return Invocation(
         id=task.id,
         task_id=task.task_id,
-        run=task.run,
+        run=task.request.run,
         agent=task.agent,
-        generation=task.generation,
-        key=task.key,
-        kind=task.kind,
-        target=task.target,
+        generation=task.request.generation,
+        key=task.request.key,
+        kind=task.request.kind,
+        target=task.request.target,
         input=input,
-        parent=task.parent,
-        turn=task.turn,
-        work_item=task.work_item,
+        parent=task.request.parent,
+        turn=task.request.turn,
+        work_item=task.request.work_item,
         state=task.state,
-        outcome=task.outcome,
-        route=task.route,
-        disposition=task.disposition,
+        outcome=task.result.outcome,
+        route=task.delivery.route,
+        disposition=task.delivery.disposition,
         result_id=result_id,
         settlement_id=result_id and identity.settlement_id(result_id),
-        message_id=task.message_id,
+        message_id=task.delivery.message_id,
         progress=progress,
-        attempts=task.attempts,
-        erased=task.erased,
-        opened_at=moment(task.opened_at),
-        held=task.attempt is not None,
-        printed_at=None if task.printed_at is None else moment(task.printed_at),
+        attempts=task.work.attempts,
+        erased=task.result.erased,
+        opened_at=moment(task.request.opened_at),
+        ended_at=_moment_if_any(task.result.persisted_at),
+        settled_at=_moment_if_any(task.delivery.settled_at),
+        held=task.work.attempt is not None,
+        printed_at=_moment_if_any(task.work.printed_at),
         created=created,
     )
 
@@ -228,53 +222,43 @@ def invocation(
 def result(
     task: InvocationState, value: object, error: dict[str, str] | None, progress: object = None
 ) -> Result:
-    assert task.outcome
+    assert task.result.outcome
     cause = Error(**error) if error else None
-    if task.reason:
+    if task.result.reason:
         last_note = "" if progress is None else f"; last progress: {progress!s:.500}"
-        cause = Error(task.outcome.value, task.reason + last_note)
+        cause = Error(task.result.outcome.value, task.result.reason + last_note)
     return Result(
-        id=identity.result_id(task.id, task.outcome),
+        id=identity.result_id(task.id, task.result.outcome),
         invocation_id=task.id,
         task_id=task.task_id,
-        key=task.key,
-        kind=task.kind,
-        target=task.target,
-        work_item=task.work_item,
-        outcome=task.outcome,
+        key=task.request.key,
+        kind=task.request.kind,
+        target=task.request.target,
+        work_item=task.request.work_item,
+        outcome=task.result.outcome,
         value=value,
         error=cause,
         progress=progress,
         size=result_size(task),
+        opened_at=moment(task.request.opened_at),
+        ended_at=moment(task.result.persisted_at or task.work.alive_at),
     )
 
 
 def result_size(task: InvocationState) -> int:
-    printed = 0 if task.value else task.output_size - (task.cut_end - task.cut_start)
-    return printed + size_of(task.value, task.error, task.progress if task.reason else None)
-
-
-def receipt(task: InvocationState, status: Status) -> Receipt:
-    assert task.outcome
-    result_id = identity.result_id(task.id, task.outcome)
-    return Receipt(status, task.outcome, result_id, identity.settlement_id(result_id), task.route)
-
-
-def settlement(task: InvocationState, *, request: bool, duplicate: bool) -> Settlement:
-    """Where the result went or, with `request`, where the call itself did."""
-    if request:
-        disposition = Disposition.DELIVERED if task.request_state is State.SETTLED else None
-        accepted = identity.acceptance_id(task.id)
-        return Settlement(accepted, task.id, task.request_message_id, disposition, duplicate)
-    result_id = task.result_id
-    assert result_id
-    settlement_id = identity.settlement_id(result_id)
-    return Settlement(settlement_id, result_id, task.message_id, task.disposition, duplicate)
+    printed = (
+        0
+        if task.result.value
+        else task.work.output_size - (task.work.cut_end - task.work.cut_start)
+    )
+    return printed + size_of(
+        task.result.value, task.result.error, task.work.progress if task.result.reason else None
+    )
 
 
 def call(task: InvocationState, input: object) -> Call:
-    accepted = task.request_state is not State.QUEUED
-    return Call(task.id, task.agent, task.key, input, accepted, task.request_message_id)
+    accepted = task.call.state is not State.QUEUED
+    return Call(task.id, task.agent, task.request.key, input, accepted, task.call.message_id)
 
 
 def wake(agent: AgentState, now: float) -> Wake | None:
@@ -283,7 +267,7 @@ def wake(agent: AgentState, now: float) -> Wake | None:
     return Wake(agent.name, reason, park.work_item if park else None) if reason else None
 
 
-def status(agent: AgentState, now: float) -> AgentStatus:
+def status(agent: AgentState, now: float, error: Error | None = None) -> AgentStatus:
     return AgentStatus(
         name=agent.name,
         generation=agent.generation,
@@ -299,4 +283,5 @@ def status(agent: AgentState, now: float) -> AgentStatus:
         queued=agent.tally.queued,
         reserved=agent.tally.reserved,
         calls=agent.tally.calls,
+        error=error,
     )

@@ -35,7 +35,7 @@ def standing(tasks: Iterable[InvocationState]) -> Standing:
             found.settled.append(task)
         elif task.running:
             found.running.append(task)
-    found.queued.sort(key=lambda task: task.queued_position)
+    found.queued.sort(key=lambda task: task.delivery.position)
     return found
 
 

@@ -13,8 +13,9 @@ _EXPORTS = {
     "projections.statistics": "Stats",
     "projections.trail": "TrailEntry",
     "projections.views": """
-        AgentStatus Call Invocation Output ParkedWait Receipt Reconciled Result Waited Wake
+        AgentStatus Call Invocation Output ParkedWait Result Waited Wake
     """,
+    "settlement.domain.answers": "Receipt Reconciled Settlement",
     "settlement.domain.errors": """
         AgentBusy AgentClosed AlreadyEnded AlreadyRunning AlreadySettled CorruptLedger Fenced
         InvalidArgument InvalidName InvalidURL KeyConflict LedgerClosed MissingExtra
@@ -25,7 +26,7 @@ _EXPORTS = {
     """,
     "settlement.domain.values": "Error",
     "settlement.domain.vocabulary": """
-        Binding Disposition Kind Mode Outcome Reason Route Settlement State Status
+        Binding Disposition Kind Mode Outcome Reason Route State Status
     """,
     "settlement.ledger.api.aio.agent": "AsyncAgent AsyncTurn",
     "settlement.ledger.api.aio.attempt": "AsyncAttempt",
@@ -58,11 +59,14 @@ if TYPE_CHECKING:
         Invocation as Invocation,
         Output as Output,
         ParkedWait as ParkedWait,
-        Receipt as Receipt,
-        Reconciled as Reconciled,
         Result as Result,
         Waited as Waited,
         Wake as Wake,
+    )
+    from settlement.domain.answers import (
+        Receipt as Receipt,
+        Reconciled as Reconciled,
+        Settlement as Settlement,
     )
     from settlement.domain.errors import (
         AgentBusy as AgentBusy,
@@ -108,7 +112,6 @@ if TYPE_CHECKING:
         Outcome as Outcome,
         Reason as Reason,
         Route as Route,
-        Settlement as Settlement,
         State as State,
         Status as Status,
     )

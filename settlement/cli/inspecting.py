@@ -132,13 +132,22 @@ def tasks(
         rows = [terminal.fields(views.invocation(task, None, None)) for task in listed]
         for row, task in zip(rows, listed, strict=True):
             del row["input"], row["progress"], row["created"]
-            row["opened_at"] = views.moment(task.opened_at)
+            row["opened_at"] = views.moment(task.request.opened_at)
         terminal.print_json(rows)
     else:
-        ages = [duration(now.timestamp() - task.opened_at) for task in listed]
+        ages = [duration(now.timestamp() - task.request.opened_at) for task in listed]
         terminal.table(
             [
-                (x.id, x.agent, x.key, x.target, x.state, x.outcome, x.disposition, age)
+                (
+                    x.id,
+                    x.agent,
+                    x.request.key,
+                    x.request.target,
+                    x.state,
+                    x.result.outcome,
+                    x.delivery.disposition,
+                    age,
+                )
                 for x, age in zip(listed, ages, strict=True)
             ],
             header=("ID", "AGENT", "KEY", "TARGET", "STATE", "OUTCOME", "DISPOSITION", "AGE"),

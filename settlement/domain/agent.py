@@ -1,32 +1,18 @@
-"""The agent's reducer, and the rule for when an agent needs a turn.
+"""An agent's state machine: when it needs a turn, and what each event changes.
 
-An agent is idle or held by one turn. It knows its invocations only by their tally, so no rule
+An agent is idle or held by one turn. It knows its invocations only by their tally, so nothing
 here costs more as they grow in number.
 """
 
-from typing import Any, assert_never
+from collections.abc import Collection
 
-from settlement.domain import commands as c, events as e
-from settlement.domain.errors import AgentBusy, AgentClosed, CorruptLedger, Fenced, NotDue
-from settlement.domain.states import AgentState, ParkState, TurnState, updated_agent
+from settlement.domain import events as e
+from settlement.domain.errors import CorruptLedger, Fenced
+from settlement.domain.states import AgentState, ParkState, TurnState
 from settlement.domain.vocabulary import Binding, Mode, Reason
 
-# The pause after so many bad turns in a row, in leases: 1, 4 and 16 s by default.
-BACKOFF = {2: 1 / 30, 3: 4 / 30, 4: 16 / 30}
 STALLED_AFTER = 5
 CLOCK_SLACK = 1.0
-
-_SWITCHES: dict[str, type[e.AgentEvent]] = {
-    "wake": e.Woken,
-    "pause": e.Paused,
-    "resume": e.Resumed,
-    "unload": e.Unloaded,
-    "reset": e.Reset,
-    "close": e.Closed,
-}
-
-
-# When an agent needs a turn.
 
 
 def stalled(agent: AgentState) -> bool:
@@ -38,7 +24,8 @@ def park_ending(agent: AgentState, now: float) -> Reason | None:
     if agent.park is None:
         return None
     running = agent.tally.awaited
-    if running == 0 or (agent.park.mode is Mode.ANY and running < agent.park.unsettled):
+    met = running == 0 or (agent.park.mode is Mode.ANY and running < agent.park.unsettled)
+    if met and not agent.park.timer:
         return Reason.WAIT_MET
     if agent.park.until is not None and agent.park.until <= now:
         return Reason.WAIT_TIMED_OUT
@@ -47,13 +34,13 @@ def park_ending(agent: AgentState, now: float) -> Reason | None:
 
 def need(agent: AgentState, now: float) -> Reason | None:
     """What a turn would have to deal with, leaving aside whether one may start."""
-    if agent.failed:
+    if agent.retries:
         return Reason.RETRY
     if ending := park_ending(agent, now):
         return ending
     if agent.tally.calls:
         return Reason.CALL
-    if agent.tally.queued and not agent.park:
+    if agent.tally.wanted and not agent.park:
         return Reason.RESULTS
     if agent.tally.reserved:
         return Reason.UNCONFIRMED
@@ -78,244 +65,135 @@ def due(agent: AgentState, now: float) -> Reason | None:
     return None if start is None or now < start else need(agent, now)
 
 
-# Commands.
-
-
-def check_fence(agent: AgentState, turn: str) -> None:
+def check_fence(agent: AgentState, turn: str) -> TurnState:
     """Let only the turn that holds the agent write in a turn's name."""
     if agent.turn is None or agent.turn.id != turn:
         raise Fenced(
             f"turn {turn} of agent {agent.name!r} has ended, was replaced or was reset; "
             "roll back and stop using it"
         )
-
-
-def decide(agent: AgentState, command: c.AgentCommand, now: float) -> list[e.Event]:
-    """The events that `command` causes."""
-    name = agent.name
-    match command:
-        case c.StartTurn():
-            return _start_turn(agent, command, now)
-        case c.EndTurn():
-            if agent.turn is None or agent.turn.id != command.turn:
-                return []
-            return _end_turn(agent, agent.turn, command, now)
-        case c.AdmitOutsideTurn():
-            return _vacate(agent, False, now)
-        case c.Park():
-            return _park(agent, command, now)
-        case c.TakeCall(call, answered):
-            return [e.CallTaken(at=now, agent=name, call=call, answered=answered)]
-        case c.CloseWorkItem(work_item):
-            return [e.WorkItemClosed(at=now, agent=name, work_item=work_item)]
-        case str():
-            return _switch(agent, command, now)
-        case _:
-            assert_never(command)
-
-
-def _switch(agent: AgentState, switch: c.Switch, now: float) -> list[e.Event]:
-    if agent.closed:
-        if switch == "reset":
-            raise AgentClosed(f"agent {agent.name!r} is closed; use a new name")
-        return []
-    event = _SWITCHES[switch](at=now, agent=agent.name)
-    # A wake is written even if one is pending. The write holds the agent until the input that
-    # it stands for commits, so that no turn can use up the wake without seeing that input.
-    if switch != "wake" and evolve(agent, event)._replace(version=agent.version) == agent:
-        return []
-    return [event]
-
-
-def _start_turn(agent: AgentState, start: c.StartTurn, now: float) -> list[e.Event]:
-    woken_for = due(agent, now) if start.if_due else None
-    if start.if_due and not woken_for:
-        raise NotDue(f"agent {agent.name!r} needs no turn now")
-    if agent.closed:
-        raise AgentClosed(f"agent {agent.name!r} is closed and takes no more turns")
-    park = agent.park if park_ending(agent, now) else None
-    if park and not (woken_for or _may_resume(park, start)):
-        park = None
-    started = e.TurnStarted(
-        at=now,
-        agent=agent.name,
-        turn=start.turn,
-        lease=start.lease,
-        binding=start.binding,
-        activity=agent.activity,
-        work_item=start.work_item,
-        serving=start.serving or (park.serving if park else ()),
-        woken_for=woken_for,
-        ends_park=park.number if park else None,
-    )
-    return [*_vacate(agent, start.takeover, now), started]
-
-
-def _may_resume(park: ParkState, turn: c.StartTurn | TurnState) -> bool:
-    """False for a turn that is about something else, and so must leave the wait to another."""
-    if turn.binding is Binding.WORK_ITEM:
-        return park.work_item in (None, turn.work_item)
-    return turn.binding is not Binding.CONTROL
-
-
-def _vacate(agent: AgentState, takeover: bool, now: float) -> list[e.Event]:
-    """End the turn that holds the agent, if its lease has run out or it is being replaced."""
-    if agent.turn is None:
-        return []
-    if agent.lease_until <= now:
-        return _end_turn(agent, agent.turn, c.EndTurn(agent.turn.id, lapsed=True), now)
-    if takeover:
-        replaced = e.TurnEnded(
-            at=now, agent=agent.name, turn=agent.turn.id, failed=True, strikes=agent.strikes
-        )
-        return [replaced]
-    raise AgentBusy(
-        f"agent {agent.name!r} is in turn {agent.turn.id}; work through that turn, "
-        "wait for it to end, or start one with takeover=True"
-    )
-
-
-def _park(agent: AgentState, park: c.Park, now: float) -> list[e.Event]:
-    assert agent.turn, "only a turn that passed its fence can park"
-    parked = e.Parked(
-        at=now,
-        agent=agent.name,
-        turn=agent.turn.id,
-        tasks=park.tasks,
-        mode=park.mode,
-        unsettled=park.unsettled,
-        until=None if park.timeout is None else now + park.timeout,
-        work_item=park.handoff or agent.turn.work_item,
-        serving=agent.turn.serving,
-    )
-    return [parked]
-
-
-def _end_turn(agent: AgentState, turn: TurnState, end: c.EndTurn, now: float) -> list[e.Event]:
-    events: list[e.Event] = []
-    failed = end.failed or end.lapsed
-    if not failed and _dealt_with_park(agent, turn, now):
-        events.append(e.Unparked(at=now, agent=agent.name))
-        agent = evolve(agent, events[0])
-    strikes = agent.strikes + 1 if failed or _fruitless(agent, turn, now) else 0
-    ended = e.TurnEnded(
-        at=now,
-        agent=agent.name,
-        turn=turn.id,
-        failed=failed,
-        lapsed=end.lapsed,
-        strikes=strikes,
-        retry_at=now + turn.lease * BACKOFF[strikes] if strikes in BACKOFF else None,
-    )
-    return [*events, ended]
-
-
-def _dealt_with_park(agent: AgentState, turn: TurnState, now: float) -> bool:
-    """True if the turn saw an earlier turn's wait end, or took all that it waited for."""
-    park = agent.park
-    if park is None or park.turn == turn.id:
-        return False
-    took_all = park_ending(agent, now) is Reason.WAIT_MET and not agent.tally.queued
-    return park.number == turn.ends_park or (took_all and _may_resume(park, turn))
-
-
-def _fruitless(agent: AgentState, turn: TurnState, now: float) -> bool:
-    """True if the ledger woke the agent, nothing got done, and it would wake it again at once.
-
-    The two reasons need not be the same: a loop can go back and forth between them.
-    """
-    unprompted = (None, Reason.WOKEN)
-    idled = agent.activity == turn.activity
-    return idled and turn.woken_for not in unprompted and need(agent, now) not in unprompted
-
-
-# Applying events, live and in replay alike.
+    return agent.turn
 
 
 def evolve(agent: AgentState, event: e.Event) -> AgentState:
     """The state after `event`. An event that the rules forbid here raises `CorruptLedger`."""
-    changes = _changes(agent, event)
-    if changes is None:
-        raise CorruptLedger(
-            f"{event.TOPIC} cannot be event {agent.version + 1} of agent {agent.name!r}"
-        )
-    if "park" in changes and not isinstance(event, e.CallTaken):  # The old wait is over.
-        changes["tally"] = agent.tally._replace(awaited=0)
-    return updated_agent(agent, changes | {"version": agent.version + 1})
-
-
-def _changes(agent: AgentState, event: e.Event) -> dict[str, Any] | None:
-    """The fields that `event` sets, or None if its guard fails."""
+    agent = agent._replace(version=agent.version + 1)
     turn, park = agent.turn, agent.park
     match event:
         case e.TurnStarted() if not turn and not agent.closed:
-            turn = TurnState(
-                event.turn,
-                event.lease,
-                event.binding,
-                event.work_item,
-                event.serving,
-                event.woken_for,
-                event.ends_park,
-                event.activity,
-            )
-            # An operator's command does not stand in for the turn that the agent is owed.
-            aside = event.binding is Binding.CONTROL and not event.woken_for
-            return {
-                "turn": turn,
-                "turns": agent.turns + 1,
-                "lease_until": event.at + event.lease,
-                "loaded": True,
-                "woken": agent.woken and aside,
-                "failed": agent.failed and aside,
-            }
+            return _turn_started(agent, event)
         case e.TurnEnded() if turn and turn.id == event.turn:
-            return {
-                "turn": None,
-                "failed": agent.failed or event.failed,
-                "loaded": agent.loaded and not event.lapsed,
-                "strikes": event.strikes,
-                "ready_at": event.retry_at or 0,
-                "idle_since": event.at,
-            }
+            return _turn_ended(agent, turn, event)
         case e.Parked() if turn and turn.id == event.turn:
-            park = ParkState(
-                agent.version + 1,
-                event.turn,
-                event.mode,
-                event.unsettled,
-                event.until,
-                event.work_item,
-                event.serving,
-            )
-            return {"park": park}
+            return _parked(agent, event)
         case e.Unparked() if park:
-            return {"park": None}
+            return _unparked(agent)
         case e.CallTaken():
             if event.answered:  # What is opened from now on is not for this call.
-                turn = turn and turn._replace(serving=_without(event.call, turn.serving))
-                park = park and park._replace(serving=_without(event.call, park.serving))
-            return {"turn": turn, "park": park, "calls_taken": agent.calls_taken + 1}
+                turn = turn and turn._replace(serving=_without([event.call], turn.serving))
+                agent = _call_dropped(agent, event.call)
+            return agent._replace(turn=turn, calls_taken=agent.calls_taken + 1)
+        case e.CallDropped():
+            return _call_dropped(agent, event.call)
+        case e.KeyUsed():
+            return agent._replace(duplicates=agent.duplicates + event.duplicate)
         case e.Woken():
-            return {"woken": True}
+            return agent._replace(woken=True)
         case e.Paused():
-            return {"paused": True}
+            return agent._replace(paused=True)
         case e.Resumed():
-            return {"paused": False, "strikes": 0, "ready_at": 0}
+            return agent._replace(paused=False, strikes=0, ready_at=0)
         case e.Unloaded():
-            return {"loaded": False}
+            return agent._replace(loaded=False)
         case e.WorkItemClosed():
             if turn and turn.work_item == event.work_item:
-                turn = turn._replace(work_item_closed=True)
-            unparked = park and park.work_item == event.work_item
-            return {"turn": turn, "park": None} if unparked else {"turn": turn}
+                agent = agent._replace(turn=turn._replace(work_item_closed=True))
+            return _unparked(agent) if park and park.work_item == event.work_item else agent
         case e.Reset():
-            fresh = {"woken": False, "failed": False, "strikes": 0, "ready_at": 0}
-            return {"generation": agent.generation + 1, "turn": None, "park": None, **fresh}
+            return _unparked(agent)._replace(
+                generation=agent.generation + 1,
+                turn=None,
+                woken=False,
+                retries=(),
+                strikes=0,
+                error=None,
+                ready_at=0,
+            )
         case e.Closed():
-            return {"closed": True, "turn": None, "park": None}
-    return None
+            return _unparked(agent)._replace(closed=True, turn=None)
+    raise CorruptLedger(f"{event.type} cannot be event {agent.version} of agent {agent.name!r}")
 
 
-def _without(call: str, serving: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple([other for other in serving if other != call])
+def _turn_started(agent: AgentState, event: e.TurnStarted) -> AgentState:
+    # An operator's command does not stand in for the turn that the agent is owed.
+    aside = event.binding is Binding.CONTROL and not event.woken_for
+    turn = TurnState(
+        id=event.turn,
+        lease=event.lease,
+        binding=event.binding,
+        work_item=event.work_item,
+        serving=event.serving,
+        woken_for=event.woken_for,
+        ends_park=event.ends_park,
+        activity=event.activity,
+        took_wake=agent.woken and not aside,
+    )
+    retries = _retries_without(event.serving, agent)
+    return agent._replace(
+        turn=turn,
+        turns=agent.turns + 1,
+        lease_until=event.at + event.lease,
+        loaded=True,
+        woken=agent.woken and aside,
+        # Any other turn stands in for a retry that is to serve no call.
+        retries=retries if aside else tuple(filter(None, retries)),
+    )
+
+
+def _turn_ended(agent: AgentState, turn: TurnState, event: e.TurnEnded) -> AgentState:
+    unfinished = event.failed or event.handed_over
+    if unfinished and event.unfinished not in agent.retries:
+        agent = agent._replace(retries=(event.unfinished, *agent.retries))
+    return agent._replace(
+        turn=None,
+        # A retry for calls goes when they end, and a wake must not go with it.
+        woken=agent.woken or (turn.took_wake and bool(event.unfinished)),
+        loaded=agent.loaded and not event.lapsed,
+        strikes=event.strikes,
+        error=event.error or (agent.error if unfinished else None),
+        ready_at=event.retry_at or 0,
+        idle_since=event.at,
+    )
+
+
+def _parked(agent: AgentState, event: e.Parked) -> AgentState:
+    park = ParkState(
+        number=agent.version,
+        turn=event.turn,
+        mode=event.mode,
+        unsettled=event.unsettled,
+        until=event.until,
+        work_item=event.work_item,
+        serving=event.serving,
+        timer=event.timer,
+    )
+    retries = (*agent.retries, event.unfinished) if event.unfinished else agent.retries
+    return _unparked(agent)._replace(park=park, retries=retries)
+
+
+def _unparked(agent: AgentState) -> AgentState:
+    return agent._replace(park=None, tally=agent.tally._replace(awaited=0))
+
+
+def _call_dropped(agent: AgentState, call: str) -> AgentState:
+    park = agent.park and agent.park._replace(serving=_without([call], agent.park.serving))
+    return agent._replace(park=park, retries=_retries_without([call], agent))
+
+
+def _retries_without(calls: Collection[str], agent: AgentState) -> tuple[tuple[str, ...], ...]:
+    """The agent's retries less `calls`. One that was only for those is no longer owed."""
+    return tuple([rest for owed in agent.retries if (rest := _without(calls, owed)) or not owed])
+
+
+def _without(calls: Collection[str], serving: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple([call for call in serving if call not in calls])

@@ -1,189 +1,401 @@
-"""What can be asked of an invocation or an agent. The reducers decide what comes of it."""
+"""What can be asked of a `Book`. A command checks its own fields, and the rules do the rest.
 
-from typing import Literal, NamedTuple
+An input, value or note is anything that a ledger can store. A host that digests values in its
+own way passes a `Body` in their place.
+"""
 
-from settlement.domain.vocabulary import Binding, Body, Disposition, Mode, Outcome
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from functools import cache, partial
+from typing import Any, Generic, TypeVar, cast, dataclass_transform
+
+from settlement.domain import checks
+from settlement.domain.answers import Opening, Receipt, Reconciled, Settlement, TurnStart
+from settlement.domain.errors import InvalidArgument
+from settlement.domain.identity import checked_name, invocation_of
+from settlement.domain.values import Cause
+from settlement.domain.vocabulary import Binding, Body, Kind, Mode, Outcome
+
+A = TypeVar("A", covariant=True)
+"""What a command answers."""
+
+T = TypeVar("T")
 
 
-class Open(NamedTuple):
-    key: str
-    kind: str
-    target: str | None = None
-    input: Body | None = None
-    silence: float | None = None
-    deadline: float | None = None
-    max_attempts: int = 1
-    task_id: str | None = None
-    run: int = 1
-    parent: str | None = None
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+def _command(cls: type[T]) -> type[T]:
+    return dataclass(frozen=True, kw_only=True)(cls)
+
+
+@_command
+class Command(Generic[A]):
+    """The base of all commands."""
+
+    def __post_init__(self) -> None:
+        given, kind = vars(self), cast("type", type(self))
+        for name, check, optional in _checked_fields(kind):
+            if not (optional and given[name] is None):
+                given[name] = check(given[name], name)
+
+
+@_command
+class AgentCommand(Command[A]):
+    """A command of an agent. With `turn`, it is refused as `Fenced` unless that turn is live."""
+
+    agent: str
     turn: str | None = None
+
+
+@_command
+class KeyedCommand(AgentCommand[A]):
+    """A command that would take effect anew each time. With a `key`, it does so only once."""
+
+    key: str | None = None
+
+
+# Asking for work.
+
+
+@_command
+class Open(AgentCommand[Opening]):
+    """Ask for work, as `Agent.open` does. With `kind="agent"`, call the agent `target`.
+
+    A reset frees every key. With `generation`, the key is that conversation's, so that a repeat
+    which comes after a reset opens nothing. `trace` is a W3C traceparent.
+    """
+
+    key: str
+    kind: str = Kind.SUBAGENT
+    target: str | None = None
+    input: object = None
+    task_id: str | None = None
+    parent: str | None = None
     work_item: str | None = None
+    deadline: float | datetime | None = None
+    silence: float | None = checks.DAY
+    max_attempts: int = 1
+    generation: int | None = None
     trace: str | None = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.target is None and self.kind == Kind.AGENT:
+            raise InvalidArgument("a call needs the name of the agent to call")
 
-class Publish(NamedTuple):
-    outcome: Outcome
-    value: Body | None = None
-    error: Body | None = None
+
+# Ending it.
+
+
+@_command
+class Ending(Command[Receipt]):
+    """The base of the commands that bring a result."""
+
+    id: str
+    value: object = None
+    outcome: Outcome = Outcome.SUCCEEDED
+    error: Cause | Body | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.error is not None and self.outcome is Outcome.SUCCEEDED:
+            raise InvalidArgument('a result with an error needs another outcome, such as "failed"')
+
+
+@_command
+class Publish(Ending):
+    """End the work with its result. With `attempt`, only if that attempt still holds it."""
+
     attempt: str | None = None
 
 
-class Announce(NamedTuple):
+@_command
+class Answer(Ending, AgentCommand[Receipt]):
+    """Publish the result of call `id`, as the agent that was called."""
+
+
+@_command
+class Announce(Command[None]):
+    """Record how the work ended before its body is at hand."""
+
+    id: str
     outcome: Outcome
 
 
-class Stop(NamedTuple):
-    """End the work without its producer."""
+@_command
+class Cancel(AgentCommand[Receipt]):
+    """End the work as `cancelled`, and with `cascade` all that was opened for it."""
 
-    outcome: Outcome
-    reason: str
-
-
-class Expire(NamedTuple):
-    """End the work if its deadline or its silence has run out."""
+    id: str
+    cascade: bool = True
 
 
-class StartAttempt(NamedTuple):
+@_command
+class Expire(Command[int]):
+    """End those of `ids` whose deadline or silence has run out, and count them."""
+
+    ids: Sequence[str]
+
+
+# Working on it.
+
+
+@_command
+class StartAttempt(Command[bool]):
+    """Take the work under a new id, `attempt`. The answer is False if it is past its deadline."""
+
+    id: str
     attempt: str
-    lease: float
+    lease: float = 30.0
 
 
-class Abandon(NamedTuple):
-    """Offer the work again or, with no attempts left, end it with `outcome`."""
+@_command
+class Abandon(Command[None]):
+    """End an attempt that has not published. With `error`, the work has failed.
 
+    Otherwise it is on offer again or, with no attempts left, ends with `outcome`.
+    """
+
+    id: str
     attempt: str
-    outcome: Outcome
-    reason: str
+    outcome: Outcome = Outcome.INTERRUPTED
+    reason: str = "its producer was shut down"
+    error: Cause | Body | None = None
 
 
-class NoteProgress(NamedTuple):
+@_command
+class NoteProgress(Command[bool]):
+    """Replace the progress note, once for each `key`. The answer is whether the work runs on."""
+
+    id: str
     attempt: str
-    note: Body | None
+    note: object
+    key: str | None = None
 
 
-class NoteOutput(NamedTuple):
+@_command
+class NoteOutput(Command[None]):
     """Keep a chunk of what a command printed. `OutputNoted` explains the fields."""
 
+    id: str
     attempt: str
-    chunk: Body
-    offset: int | None = None
-    """By default, where the stored output ends."""
+    offset: int
+    chunk: bytes | Body
     printed_at: float | None = None
     cut_start: int = 0
     cut_end: int = 0
     kept_from: int = 0
 
 
-class Admit(NamedTuple):
-    """Put the result, or with `request` the call itself, into a message."""
+# Settling its result.
+
+
+@_command
+class Admit(KeyedCommand[list[Settlement]]):
+    """Put results, or calls to the agent, into a message: all of them or none.
+
+    `truncated` lists the invocations of which only a preview went in. With `reserve`, they are
+    only claimed, until `Confirm` or `Reconcile`; a reservation can be released, so it takes a
+    `key`. Without `exist_ok`, even a repeat of this very batch is refused as `AlreadySettled`.
+    """
+
+    results: Sequence[str]
+    message_id: str
+    truncated: Sequence[str] = ()
+    reserve: bool = False
+    exist_ok: bool = True
+
+
+@_command
+class NoteRefusal(Command[None]):
+    """Record a refused `Admit` as a duplicate of each of `ids`. The refusal itself left none."""
+
+    ids: Sequence[str]
+    message_id: str
+
+
+@_command
+class Confirm(AgentCommand[list[Settlement]]):
+    """Settle what was reserved for a message that is now written."""
 
     message_id: str
-    turn: str | None = None
-    truncated: bool = False
-    request: bool = False
-    reserve: bool = False
 
 
-class Conclude(NamedTuple):
-    """Say whether a reserved message reached the transcript."""
+@_command
+class Reconcile(AgentCommand[Reconciled]):
+    """Confirm the reservations of the messages in `written`, and release those in `unwritten`."""
 
-    written: bool
-    turn: str | None = None
-    request: bool = False
-
-
-class Dispose(NamedTuple):
-    """Settle the result without delivering it, now or when it comes."""
-
-    disposition: Disposition
+    written: Sequence[str] = ()
+    unwritten: Sequence[str] = ()
 
 
-class Repeat(NamedTuple):
-    """Record that a command was repeated and answered without the reducer."""
+@_command
+class Dismiss(AgentCommand[list[Settlement]]):
+    """Settle results without delivery: as `dismissed` or, for a guardrail, as `withheld`."""
 
-    command: str
-    message_id: str | None = None
-
-
-class Serve(NamedTuple):
-    turn: str
+    results: Sequence[str]
+    withheld: bool = False
 
 
-class Await(NamedTuple):
-    park: int
+@_command
+class Erase(Command[bool]):
+    """Give up the bodies of a settled invocation, and answer whether it had any."""
+
+    id: str
+    key: str | None = None
 
 
-class AddChild(NamedTuple):
-    child: str
+# Turns.
 
 
-class AddRun(NamedTuple):
-    invocation: str
+@_command
+class StartTurn(AgentCommand[TurnStart]):
+    """Hold the agent under a new id, `turn`, as `Agent.turn` does."""
 
-
-class Erase(NamedTuple):
-    """Delete the bodies of a settled invocation."""
-
-
-InvocationCommand = (
-    Open
-    | Publish
-    | Announce
-    | Stop
-    | Expire
-    | StartAttempt
-    | Abandon
-    | NoteProgress
-    | NoteOutput
-    | Admit
-    | Conclude
-    | Dispose
-    | Repeat
-    | Serve
-    | Await
-    | AddChild
-    | AddRun
-    | Erase
-)
-
-
-class StartTurn(NamedTuple):
-    turn: str
-    lease: float
-    binding: Binding = Binding.CONVERSATION
+    turn: str = field()
+    lease: float = 30.0
+    binding: Binding | None = None
     work_item: str | None = None
-    serving: tuple[str, ...] = ()
+    serving: Sequence[str] = ()
     if_due: bool = False
     takeover: bool = False
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.binding is Binding.WORK_ITEM and not self.work_item:
+            raise InvalidArgument('binding="work_item" needs work_item=')
 
-class EndTurn(NamedTuple):
-    turn: str
+    @property
+    def bound_to(self) -> Binding:
+        """The binding that was given, or else the one that `work_item` implies."""
+        return self.binding or (Binding.WORK_ITEM if self.work_item else Binding.CONVERSATION)
+
+
+@_command
+class EndTurn(AgentCommand[None]):
+    """End a turn, if it is still live. One that `failed` or `lapsed` is a strike, and is retried.
+
+    An `error` implies `failed`.
+    """
+
+    turn: str = field()
     failed: bool = False
     lapsed: bool = False
+    error: Cause | Body | None = None
 
 
-class AdmitOutsideTurn(NamedTuple):
-    """Make sure that no turn owns the transcript."""
+@_command
+class HandOver(AgentCommand[None]):
+    """End a turn unfinished, with no strike. The agent is due again after `delay` seconds."""
+
+    turn: str = field()
+    delay: float = 0.0
 
 
-class Park(NamedTuple):
-    tasks: tuple[str, ...]
-    mode: Mode
-    unsettled: int
+@_command
+class Park(KeyedCommand[str | None]):
+    """Wait durably for `tasks`; by default, for the unsettled ones. It answers any handoff."""
+
+    turn: str = field()
+    tasks: Sequence[str] | None = None
+    mode: Mode = Mode.ANY
     timeout: float | None = None
-    handoff: str | None = None
 
 
-class TakeCall(NamedTuple):
-    call: str
-    answered: bool = False
+@_command
+class Unpark(KeyedCommand[None]):
+    """Drop the parked wait, if there is one."""
+
+    turn: str = field()
 
 
-class CloseWorkItem(NamedTuple):
+# An agent's life. Each of these answers False if its key had been used.
+
+
+@_command
+class Wake(KeyedCommand[bool]):
+    """Make the agent due."""
+
+
+@_command
+class Pause(KeyedCommand[bool]):
+    """Keep the agent from being due."""
+
+
+@_command
+class Resume(KeyedCommand[bool]):
+    """Let a paused or stalled agent be due again."""
+
+
+@_command
+class Unload(KeyedCommand[bool]):
+    """Record that no process holds the agent in memory."""
+
+
+@_command
+class Reset(KeyedCommand[bool]):
+    """Begin a new conversation, and with `cancel` stop the old one's work."""
+
+    cancel: bool = True
+
+
+@_command
+class Close(KeyedCommand[bool]):
+    """End the agent for good, and with `cancel` stop its work."""
+
+    cancel: bool = True
+
+
+@_command
+class CloseWorkItem(KeyedCommand[bool]):
+    """Settle a work item's results, present and future, and with `cancel` stop its work."""
+
     work_item: str
+    cancel: bool = True
 
 
-Switch = Literal["wake", "pause", "resume", "unload", "reset", "close"]
+# How fields are checked. A field's name means the same in every command.
 
-AgentCommand = StartTurn | EndTurn | AdmitOutsideTurn | Park | TakeCall | CloseWorkItem | Switch
+Check = Callable[[Any, str], object]
+
+
+def _invocation(reference: object, what: str) -> str:
+    return invocation_of(reference)
+
+
+def _several(check: Check) -> Check:
+    def check_each(given: object, what: str) -> tuple[object, ...]:
+        if isinstance(given, str):  # One counts as a batch of one, not of its letters.
+            given = [given]
+        if not isinstance(given, Iterable):
+            raise InvalidArgument(f"{what} must be a list, not {checks.shown(given)}")
+        return tuple(dict.fromkeys([check(each, what) for each in given]))
+
+    return check_each
+
+
+_CHECKS: Mapping[str, Check] = {
+    **dict.fromkeys(("agent", "turn", "key", "kind", "target", "work_item"), checked_name),
+    **dict.fromkeys(("message_id", "attempt", "reason", "trace"), checked_name),
+    **dict.fromkeys(("results", "written", "unwritten"), _several(checked_name)),
+    **dict.fromkeys(("id", "task_id", "parent"), _invocation),
+    **dict.fromkeys(("ids", "tasks", "serving", "truncated"), _several(_invocation)),
+    **dict.fromkeys(("silence", "timeout", "delay"), checks.seconds),
+    **dict.fromkeys(("generation", "offset"), partial(checks.count, least=0)),
+    "lease": partial(checks.seconds, positive=True),
+    "deadline": checks.deadline,
+    "max_attempts": checks.count,
+    "outcome": partial(checks.choice, Outcome),
+    "mode": partial(checks.choice, Mode),
+    "binding": partial(checks.choice, Binding),
+}
+
+
+@cache
+def _checked_fields(kind: type[Any]) -> list[tuple[str, Check, bool]]:
+    """The name and check of each field that has one, and whether it may be None."""
+    return [
+        (each.name, _CHECKS[each.name], type(None) in getattr(each.type, "__args__", ()))
+        for each in fields(kind)
+        if each.name in _CHECKS
+    ]

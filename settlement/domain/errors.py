@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from settlement.domain.vocabulary import Settlement
+    from settlement.domain.answers import Settlement
 
 
 class SettlementError(Exception):
@@ -59,6 +59,13 @@ class Refusal(SettlementError):
 
 class UnknownInvocation(Refusal, LookupError):
     """No invocation or result has this id."""
+
+
+def unknown(invocation_id: str) -> UnknownInvocation:
+    return UnknownInvocation(
+        f"this ledger has no invocation {invocation_id}; check the id and the database, "
+        "and that the transaction which opened it has committed"
+    )
 
 
 class NotOwner(Refusal):

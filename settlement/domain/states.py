@@ -1,9 +1,12 @@
-"""What the reducers remember. Both states can always be rebuilt from the log."""
+"""What the rules remember. Both states can always be rebuilt from the events.
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+Snapshots are stored as arrays, so a new field goes at the end of its part, with a default.
+"""
+
+from typing import NamedTuple
 
 from settlement.domain import identity
+from settlement.domain.checks import DAY
 from settlement.domain.vocabulary import (
     Binding,
     Body,
@@ -16,19 +19,11 @@ from settlement.domain.vocabulary import (
     State,
 )
 
-BODY_PATIENCE = 24 * 3600.0
-"""Seconds that an announced result's body is waited for, if the work itself had no limit."""
 
+class Request(NamedTuple):
+    """What was asked for, by whom and on what terms. It never changes."""
 
-class InvocationState(NamedTuple):
-    """One request for work and the fate of its result. Version 0 means not yet opened."""
-
-    id: str
     agent: str = ""
-    version: int = 0
-    state: State = State.PENDING
-
-    # The request.
     generation: int = 0
     key: str = ""
     kind: str = ""
@@ -37,99 +32,145 @@ class InvocationState(NamedTuple):
     turn: str | None = None
     work_item: str | None = None
     opened_at: float = 0.0
-    opened_position: int = 0
+    position: int = 0
     trace: str | None = None
-
-    # Its relatives. Only a task's first run knows the current one.
     first_run: str | None = None
     run: int = 1
-    current_run: str | None = None
-    runs: int = 1
     parent: str | None = None
-    has_children: bool = False
-
-    # The work.
     deadline: float | None = None
     silence: float | None = None
-    alive_at: float = 0.0
     max_attempts: int = 1
+
+
+class Links(NamedTuple):
+    """Invocations that were opened later. Only a task's first run knows of its other runs."""
+
+    current_run: str | None = None
+    runs: int = 1
+    has_children: bool = False
+
+
+class Work(NamedTuple):
+    """What producers have done so far. `OutputNoted` explains the last three fields."""
+
+    alive_at: float = 0.0
     attempts: int = 0
     attempt: str | None = None
     lease: float = 0.0
     progress: Body | None = None
     output_size: int = 0
+    printed_at: float | None = None
+    cut_start: int = 0
+    cut_end: int = 0
 
-    # For a call, the request's way into the called agent's transcript.
-    request_state: State = State.QUEUED
-    request_message_id: str | None = None
+
+class CallState(NamedTuple):
+    """For a call, the request's way into the called agent's transcript."""
+
+    state: State = State.QUEUED
+    message_id: str | None = None
     served_by: str | None = None
 
-    # The result.
+
+class ResultState(NamedTuple):
+    """How the work ended. `reason` is set when the ledger ended it, not the producer."""
+
     outcome: Outcome | None = None
     reason: str | None = None
     persisted_at: float | None = None
     value: Body | None = None
     error: Body | None = None
-    evidence: tuple[Outcome, Body | None] | None = None
+    evidence: tuple[tuple[Outcome, Body | None, Body | None], ...] = ()
+    """The latest endings that came too late, so that a repeat of one is known."""
     erased: bool = False
+    holds_bodies: bool = True
+    """False once erased, unless evidence has come since."""
 
-    # Its delivery.
+
+class Delivery(NamedTuple):
+    """The result's way into its caller's transcript."""
+
     park: int | None = None
     route: Route | None = None
-    queued_position: int = 0
+    position: int = 0
     message_id: str | None = None
     truncated: bool = False
     orphaned: Disposition | None = None
+    unwanted: bool = False
     disposition: Disposition | None = None
     settled_at: float | None = None
-    duplicates: int = 0
 
-    # A command's live output: when it last grew, and which of its bytes are not kept.
-    printed_at: float | None = None
-    cut_start: int = 0
-    cut_end: int = 0
+
+class InvocationState(NamedTuple):
+    """One request for work and the fate of its result. Version 0 means not yet opened."""
+
+    id: str
+    version: int = 0
+    state: State = State.PENDING
+    duplicates: int = 0
+    request: Request = Request()
+    links: Links = Links()
+    work: Work = Work()
+    call: CallState = CallState()
+    result: ResultState = ResultState()
+    delivery: Delivery = Delivery()
+
+    @property
+    def agent(self) -> str:
+        return self.request.agent
 
     @property
     def running(self) -> bool:
         """True until there is a result to read, even if its outcome was announced."""
-        return self.persisted_at is None
+        return self.result.persisted_at is None
 
     @property
     def holds_bodies(self) -> bool:
-        """False once erased, unless evidence has come since."""
-        return not self.erased or self.evidence is not None
+        return self.result.holds_bodies
 
     @property
     def task_id(self) -> str:
-        return self.first_run or self.id
+        return self.request.first_run or self.id
 
     @property
     def result_id(self) -> str | None:
-        return self.outcome and identity.result_id(self.id, self.outcome)
+        return self.result.outcome and identity.result_id(self.id, self.result.outcome)
 
     @property
     def callee(self) -> str | None:
         """The agent that is asked, if this is a call."""
-        return self.target if self.kind == Kind.AGENT else None
+        return self.request.target if self.request.kind == Kind.AGENT else None
 
     @property
-    def patience(self) -> float | None:
-        """How long the work may go without a sign of life."""
-        return BODY_PATIENCE if self.silence is None and self.outcome else self.silence
+    def taken_up(self) -> bool:
+        """For a call, whether its target has admitted, reserved or served it."""
+        return self.call.state is not State.QUEUED or self.call.served_by is not None
+
+    @property
+    def max_silence(self) -> float | None:
+        """How long the work may go without a sign of life. An announced body has some limit."""
+        silence = self.request.silence
+        return DAY if silence is None and self.result.outcome else silence
 
     @property
     def expires_at(self) -> float | None:
         """When time alone ends the work. An attempt's lease is a sign of life."""
         if not self.running:
             return None
-        if self.attempt or (patience := self.patience) is None:
-            return self.deadline
-        silent_at = self.alive_at + patience
-        return silent_at if self.deadline is None else min(silent_at, self.deadline)
+        deadline = self.request.deadline
+        if self.work.attempt or (silence := self.max_silence) is None:
+            return deadline
+        silent_at = self.work.alive_at + silence
+        return silent_at if deadline is None else min(silent_at, deadline)
+
+    def past_deadline(self, now: float) -> bool:
+        """True if the deadline has ended the work, and nobody has recorded that yet."""
+        deadline = self.request.deadline
+        return deadline is not None and deadline <= now and self.running
 
 
 class Tally(NamedTuple):
-    """How many of an agent's invocations are where: all that its rules need of them."""
+    """How many of an agent's invocations are where, so that its rules need not read them."""
 
     opened: int = 0
     running: int = 0
@@ -140,10 +181,19 @@ class Tally(NamedTuple):
     """Running, and covered by the parked wait."""
     calls: int = 0
     """Made to this agent, and not yet taken up."""
+    answering: int = 0
+    """Made to this agent, taken up, and not yet ended."""
+    unwanted: int = 0
+    """Queued, for a parent that has ended."""
 
     @property
     def ended(self) -> int:
         return self.opened - self.running
+
+    @property
+    def wanted(self) -> int:
+        """The queued results that are worth a turn."""
+        return self.queued - self.unwanted
 
 
 class TurnState(NamedTuple):
@@ -161,6 +211,7 @@ class TurnState(NamedTuple):
     activity: int
     """The agent's activity when the turn began."""
     work_item_closed: bool = False
+    took_wake: bool = False
 
 
 class ParkState(NamedTuple):
@@ -174,6 +225,7 @@ class ParkState(NamedTuple):
     until: float | None
     work_item: str | None
     serving: tuple[str, ...]
+    timer: bool = False
 
 
 class AgentState(NamedTuple):
@@ -189,15 +241,19 @@ class AgentState(NamedTuple):
     turn: TurnState | None = None
     park: ParkState | None = None
     woken: bool = False
-    failed: bool = False
+    retries: tuple[tuple[str, ...], ...] = ()
+    """For each turn that is owed, in order, the calls that it is to serve."""
     strikes: int = 0
     """Turns in a row that failed, or were woken and achieved nothing."""
+    error: Body | None = None
+    """What the last failed turn raised, until a turn succeeds."""
     ready_at: float = 0.0
     """When the back-off after the last strike is over."""
     idle_since: float = 0.0
     calls_taken: int = 0
+    duplicates: int = 0
 
-    # These two come from outside the agent's own stream.
+    # These two come from outside the agent's own events.
     tally: Tally = Tally()
     lease_until: float = 0.0
     """The turn's lease lasts at least this long; renewals are not events."""
@@ -207,21 +263,7 @@ class AgentState(NamedTuple):
         """A number that grows whenever the agent gets something done."""
         return self.tally.opened + self.tally.settled + self.calls_taken
 
-
-S = TypeVar("S", InvocationState, AgentState)
-
-
-def _updater(kind: type[S]) -> Callable[[S, Mapping[str, Any]], S]:
-    """Like `_replace`, but quicker: it looks up only the fields that change."""
-    places = {name: place for place, name in enumerate(kind._fields)}
-
-    def updated(state: S, changes: Mapping[str, Any]) -> S:
-        fields = list(state)
-        for name, value in changes.items():
-            fields[places[name]] = value
-        return tuple.__new__(kind, fields)
-
-    return updated
-
-
-updated_invocation, updated_agent = _updater(InvocationState), _updater(AgentState)
+    def owes_a_turn_to(self, call: str) -> bool:
+        """True if a retry, or the end of the parked wait, would wake the agent for `call`."""
+        parked_for = self.park.serving if self.park else ()
+        return any(call in calls for calls in (parked_for, *self.retries))

@@ -6,6 +6,7 @@ import traceback
 from base64 import b64decode, b64encode
 from collections import deque
 from collections.abc import Callable, Iterable
+from hashlib import sha256
 from itertools import chain
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from pydantic import BaseModel
 
 from settlement.domain.errors import CorruptLedger, UnstorableValue
 from settlement.domain.json_forms import check_finite, fields_of, json_form, with_text_keys
+from settlement.domain.vocabulary import Body
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 200
@@ -23,9 +25,10 @@ MIXED = b"m"
 """JSON in which each string value starts with "t" for text or "b" for bytes in Base64."""
 
 _BINARY, _CONTAINERS = (bytes, bytearray), (dict, list)
+_MAX_ERROR = 1024 * 1024
 _PIECE = 64 * 1024
 _REMEMBERED = 4096
-"""How many containers a survey keeps in mind, which bounds its memory."""
+"""How many containers a check keeps in mind, which bounds its memory."""
 
 # Escaping to ASCII would join two lone surrogates into one character on the way back.
 _WRITERS = {
@@ -42,6 +45,11 @@ class Encoded(NamedTuple):
     payload: bytes
     canonical: bytes
 
+    @property
+    def body(self) -> Body:
+        """What stands for the value in events, unless a cipher keys the digest."""
+        return Body(sha256(self.canonical).hexdigest()[:32], len(self.payload) - 1)
+
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Error:
@@ -55,7 +63,11 @@ class Error:
         return f"{self.type}: {self.message}"
 
 
-def error_of(error: BaseException | Error | str) -> Error:
+Cause = BaseException | Error | str
+"""What may be given as an error."""
+
+
+def error_of(error: Cause) -> Error:
     """The storable form of whatever a producer gives as its error."""
     if isinstance(error, BaseException):
         # Its summary, unlike `str`, survives an exception whose `__str__` raises.
@@ -66,6 +78,12 @@ def error_of(error: BaseException | Error | str) -> Error:
     if isinstance(error, Error) and all(isinstance(f, str) for f in dataclasses.astuple(error)):
         return error
     raise UnstorableValue(f"an error must be an exception or text, not {type(error).__name__}")
+
+
+def clipped(error: Cause) -> Error:
+    """The error, cut to a size that can always be stored."""
+    whole = error_of(error)
+    return Error(whole.type, whole.message[:_MAX_ERROR], whole.traceback[-_MAX_ERROR:])
 
 
 def utf8(text: str) -> bytes:
@@ -83,13 +101,13 @@ def encode(value: object) -> Encoded:
         payload = TEXT + utf8(value) if isinstance(value, str) else BYTES + value
         canonical = payload
     else:
-        survey = _Survey()
-        data = survey.plain(value, 0, lenient=False)
-        tag = MIXED if survey.has_bytes else JSON
-        if survey.has_bytes:
+        checker = _Checker()
+        data = checker.plain(value, 0, lenient=False)
+        tag = MIXED if checker.has_bytes else JSON
+        if checker.has_bytes:
             data = _map_strings(data, _mark)
         payload = _dump(tag, data, sort_keys=False)
-        canonical = payload if survey.sorted else _dump(tag, data, sort_keys=True)
+        canonical = payload if checker.sorted else _dump(tag, data, sort_keys=True)
     _check_size(len(payload) - 1)
     return Encoded(payload, canonical)
 
@@ -156,7 +174,7 @@ def _check_depth(depth: int) -> None:
         raise UnstorableValue(f"the value is nested deeper than {MAX_DEPTH}, or holds itself")
 
 
-class _Survey:
+class _Checker:
     """One walk that checks the limits and turns models and dataclasses into plain data.
 
     Nothing is written out before it is known to fit, and what is plain already is not copied.

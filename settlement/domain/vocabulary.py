@@ -1,9 +1,8 @@
 """The words that the rules and the public API share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Word(StrEnum):
@@ -51,9 +50,11 @@ class Disposition(Word):
 
     DELIVERED = "delivered"
     DISMISSED = "dismissed"
+    WITHHELD = "withheld"
     REQUESTER_CLOSED = "requester_closed"
     REQUESTER_RESET = "requester_reset"
     WORK_ITEM_CLOSED = "work_item_closed"
+    PARENT_ENDED = "parent_ended"
 
 
 class Route(Word):
@@ -100,20 +101,18 @@ class Reason(Word):
     UNCONFIRMED = "unconfirmed"
 
 
+# An argument may be the enum's member or its text. Either way an editor offers the choices.
+OutcomeName = (
+    Outcome
+    | Literal["succeeded", "failed", "cancelled", "rejected", "interrupted", "timed_out", "lost"]
+)
+StateName = State | Literal["pending", "produced", "queued", "admitted", "settled"]
+ModeName = Mode | Literal["any", "all"]
+BindingName = Binding | Literal["conversation", "lifecycle", "work_item", "control"]
+
+
 class Body(NamedTuple):
     """Stands in events for an input, value, error or note, which is stored apart."""
 
     digest: str
     size: int
-
-
-@dataclass(frozen=True, slots=True)
-class Settlement:
-    """Where a result ended up. For an admitted call, `result_id` is the call's id."""
-
-    id: str
-    result_id: str
-    message_id: str | None
-    disposition: Disposition | None
-    """None while the message is only reserved."""
-    duplicate: bool = False

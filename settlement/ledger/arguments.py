@@ -3,31 +3,24 @@
 import math
 from collections.abc import Iterable
 from datetime import timedelta
-from enum import StrEnum
 from typing import TypeVar
 
 from projections.views import Call, Invocation, Result
 from projections.waits import Budget
+from settlement.domain.checks import (
+    Duration as Duration,
+    choice as choice,
+    count as count,
+    seconds as seconds,
+)
 from settlement.domain.errors import InvalidArgument
 from settlement.domain.identity import checked_name, invocation_of
-from settlement.store.queries import EVERYTHING
+from settlement.domain.states import InvocationState
 
-Duration = float | timedelta
 Reference = str | Invocation | Result | Call
 """An invocation, result or settlement id, or a returned value that has one."""
 
-MAX_SECONDS = 100 * 365 * 86400
-
-E = TypeVar("E", bound=StrEnum)
-
-
-def seconds(duration: Duration, what: str, *, positive: bool = False) -> float:
-    value = duration.total_seconds() if isinstance(duration, timedelta) else duration
-    if isinstance(value, bool) or not isinstance(value, (int, float)):
-        raise InvalidArgument(f"{what} must be seconds or a timedelta, not {duration!r:.60}")
-    if not value >= 0 or (positive and value == 0):
-        raise InvalidArgument(f"{what} must be {'over 0' if positive else '0 or more'}: {value}")
-    return float(min(value, MAX_SECONDS))
+T = TypeVar("T")
 
 
 def optional_seconds(duration: Duration | None, what: str) -> float | None:
@@ -38,24 +31,14 @@ def time_limit(timeout: Duration | None) -> float:
     return math.inf if timeout is None else seconds(timeout, "timeout")
 
 
-def count(number: int, what: str, *, least: int = 1) -> int:
-    if isinstance(number, bool) or not isinstance(number, int) or number < least:
-        raise InvalidArgument(f"{what} must be a whole number from {least}, not {number!r:.60}")
-    return min(number, EVERYTHING - 1)
-
-
 def budget(limit: int, max_bytes: int | None) -> Budget:
     return Budget(
         count(limit, "limit"), None if max_bytes is None else count(max_bytes, "max_bytes")
     )
 
 
-def choice(enum: type[E], value: object, what: str) -> E:
-    try:
-        return enum[str(value).strip().upper()]
-    except KeyError:
-        options = ", ".join(enum)
-        raise InvalidArgument(f"{what} must be one of {options}; not {value!r:.60}") from None
+def as_seconds(given: timedelta | T) -> float | T:
+    return given.total_seconds() if isinstance(given, timedelta) else given
 
 
 def optional_name(name: str | None, what: str) -> str | None:
@@ -67,6 +50,16 @@ def id_of(reference: Reference) -> str:
     if isinstance(reference, Result):
         return reference.invocation_id
     return reference.id if isinstance(reference, (Invocation, Call)) else invocation_of(reference)
+
+
+def own_id(reference: Reference) -> str:
+    """The id of the very thing that `reference` is: for a result, its result id."""
+    return reference if isinstance(reference, str) else reference.id
+
+
+def run_meant_by(reference: Reference, named: InvocationState) -> str:
+    """A task's id means its current run. Any other id, and any returned value, means one run."""
+    return (named.links.current_run if reference == named.id else None) or named.id
 
 
 def batch(references: Reference | Iterable[Reference]) -> list[Reference]:

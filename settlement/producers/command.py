@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from projections.views import Invocation
+from settlement.domain.checks import DAY
 from settlement.domain.errors import InvalidArgument, NestedTransaction
 from settlement.domain.values import Error
 from settlement.domain.vocabulary import Kind, State
@@ -86,7 +87,7 @@ async def _start(caller: Caller, key: str, argv: Argv, options: CommandOptions) 
         parent=options.get("parent"),
         work_item=options.get("work_item"),
         deadline=options.get("deadline"),
-        silence=opening.DAY,
+        silence=DAY,
         max_attempts=1,
     )
     (task,) = await opening.open_many(caller, [(key, {"argv": words, "cwd": cwd})], terms, None)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import hmac
 import os
-from hashlib import sha256
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from settlement.domain import values
+from settlement.domain import events as e, values
 from settlement.domain.errors import CorruptLedger, UnstorableValue, WrongKey
+from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Body
 
 if TYPE_CHECKING:
@@ -31,6 +32,30 @@ def evidence_slot(body: Body) -> str:
 
 def output_slot(offset: int) -> str:
     return f"{OUTPUT}{offset:012}"
+
+
+def slots_filled(event: e.Event) -> Iterable[tuple[str, Body | None]]:
+    """The slots of its stream in which an event puts bodies."""
+    if type(event) is e.Opened:
+        return [(INPUT, event.input)]
+    if type(event) is e.Persisted:
+        return [(VALUE, event.value), (ERROR, event.error)]
+    if type(event) is e.ProgressNoted:
+        return [(PROGRESS, event.note)]
+    if type(event) is e.OutputNoted:
+        return [(output_slot(event.offset), event.chunk)]
+    if type(event) is e.EvidenceKept:
+        return [(evidence_slot(body), body) for body in (event.value, event.error) if body]
+    return [(ERROR, event.error)] if type(event) is e.TurnEnded else ()
+
+
+def slots_emptied(event: e.Event, task: InvocationState | None) -> tuple[str, str] | None:
+    """The first slot whose body an event deletes, and the slot before which to stop."""
+    if type(event) is e.Persisted and event.value and task and task.work.output_size:
+        return OUTPUT, f"{OUTPUT}~"
+    if type(event) is e.OutputNoted and event.cut_start < event.kept_from:
+        return output_slot(event.cut_start), output_slot(event.kept_from)
+    return ("", "~") if type(event) is e.BodiesErased else None
 
 
 class StoredBody(NamedTuple):
@@ -76,10 +101,9 @@ class BodyCodec:
             raise WrongKey(_LOCKED)
 
     def body_of(self, encoded: values.Encoded) -> Body:
-        if self._secret:
-            digest = hmac.digest(self._secret, encoded.canonical, "sha256")
-        else:
-            digest = sha256(encoded.canonical).digest()
+        if not self._secret:
+            return encoded.body
+        digest = hmac.digest(self._secret, encoded.canonical, "sha256")
         return Body(digest[:16].hex(), len(encoded.payload) - 1)
 
     def seal(self, value: object) -> StoredBody:
@@ -90,7 +114,7 @@ class BodyCodec:
         data = _ENCRYPTED + self.cipher.encrypt(encoded.payload) if self.cipher else encoded.payload
         return StoredBody(self.body_of(encoded), data)
 
-    def seal_error(self, error: BaseException | values.Error | str | None) -> StoredBody:
+    def seal_error(self, error: values.Cause | None) -> StoredBody:
         return NOTHING if error is None else self.seal(values.error_of(error))
 
     def open(self, data: bytes) -> Any:

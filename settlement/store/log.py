@@ -7,6 +7,8 @@ from settlement.domain.events import Event
 
 COLUMNS = "stream", "version", "topic", "state", "checksum", "name", "turn", "work_item"
 
+_IN_THE_ROW = {"invocation_id"}
+
 EventRow = tuple[str, int, str, str, int, *Labels]
 """Plain, since there are many: a named tuple is slower to make, and burdens the collector."""
 
@@ -23,7 +25,7 @@ def row(stream: str, version: int, topic: str, state: bytes, labels: Labels) -> 
 
 def dump(event: Event) -> bytes:
     """The event as JSON; as in `eventsourcing`, it names its class's version from 2 on."""
-    state = event.__pydantic_serializer__.to_json(event, exclude_defaults=True)
+    state = event.__pydantic_serializer__.to_json(event, exclude=_IN_THE_ROW, exclude_defaults=True)
     if event.class_version > 1:
         return b'{"class_version":%d,%s' % (event.class_version, state[1:])
     return state

@@ -66,7 +66,7 @@ EVER_OPENED = _of_agent(
     "WHERE id > :family AND id < :family || 'g' AND agent = :agent"
 )
 
-CHILDREN = _with_owner("WHERE i.parent = :parent AND i.state IN ('pending', 'produced')")
+CHILDREN = _with_owner("WHERE i.parent = :parent AND i.state IN ('pending', 'produced', 'queued')")
 
 QUEUE = _with_owner("WHERE i.queue = :queue ORDER BY i.opened_at LIMIT :limit")
 
@@ -150,6 +150,8 @@ STREAMS_BY = {
     column: f"SELECT stream, version FROM settlement_events WHERE {column} = :label"
     for column in ("name", "turn", "work_item")
 }
+
+KEY_USES = "SELECT topic, state FROM settlement_events WHERE name = :label AND stream = :stream"
 
 META = "SELECT name, value FROM settlement_meta"
 

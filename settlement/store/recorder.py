@@ -47,7 +47,7 @@ class EventMapper(Mapper[str]):
 
     def to_domain_event(self, stored_event: StoredEvent) -> Recorded:
         stream, version = str(stored_event.originator_id), stored_event.originator_version
-        return Recorded(stream, version, parse(stored_event.topic, stored_event.state))
+        return Recorded(stream, version, parse(stream, stored_event.topic, stored_event.state))
 
 
 MAPPER = EventMapper()
@@ -90,7 +90,9 @@ class Recorder(AggregateRecorder):
 
 def _labels(stored: StoredEvent) -> Labels:
     known = stored.topic in TOPICS
-    return event_labels(vars(parse(stored.topic, stored.state)) if known else {})
+    return event_labels(
+        vars(parse(str(stored.originator_id), stored.topic, stored.state)) if known else {}
+    )
 
 
 class History(Application[str]):

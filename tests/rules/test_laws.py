@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import reduce
 
 from hypothesis import given, strategies as st
+from projections.tally import recount
 
 from projections import rows
-from projections.tally import recount
 from settlement.domain import agent as agents, commands as c, invocation
 from settlement.domain.errors import Refusal
 from settlement.domain.states import AgentState, InvocationState

@@ -4,9 +4,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 
 import pytest
+from projections.tally import recount
 
 from projections import rows, views
-from projections.tally import recount
 from settlement.domain import commands as c, identity
 from settlement.domain.errors import CorruptLedger
 from settlement.domain.states import AgentState, InvocationState, Tally

@@ -39,6 +39,7 @@ def third_version(monkeypatch):
 
     class AttemptAbandoned(events.Event):
         class_version = 3
+        type: str = "AttemptAbandoned"
         why: str
         graceful: bool
 

@@ -27,8 +27,7 @@ def note_output(attempt, offset, chunk, **cut):
     engine, hold = attempt._engine, attempt._hold
 
     async def command(unit):
-        await unit.load([hold.id])
-        live_output.note(engine, unit, hold.id, hold.lease.token, offset, chunk, **cut)
+        await live_output.note(engine, unit, hold.id, hold.lease.token, offset, chunk, **cut)
 
     engine.run(engine.write(command))
 

@@ -1,6 +1,7 @@
 """Drives the reducers by hand, with no database and no clock."""
 
 from projections.tally import recount
+
 from settlement.domain import agent as agents, commands as c, identity, invocation
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.vocabulary import Body, Mode, Outcome

@@ -45,7 +45,11 @@ async def prune(
         return await session.fetch(query, key=after, end="inv_g", limit=PAGE)
 
     def is_old(task: InvocationState) -> bool:
-        return task.settled_at is not None and task.settled_at <= cutoff and task.holds_bodies
+        return (
+            task.delivery.settled_at is not None
+            and task.delivery.settled_at <= cutoff
+            and task.holds_bodies
+        )
 
     while page := await engine.read(next_page):
         tasks = [rows.invocation_from(row[-1]) for row in page]
@@ -60,7 +64,8 @@ async def prune(
 
 async def _erase(engine: Engine, ids: list[str], conn: object = None) -> int:
     async def command(unit: UnitOfWork) -> int:
-        return sum([bool(unit.apply(task.id, c.Erase())) for task in await unit.load(ids)])
+        await unit.load(ids)
+        return sum([await unit.handle(c.Erase(id=id)) for id in ids])
 
     return await engine.write(command, conn) if ids else 0
 

@@ -91,8 +91,8 @@ class Repair:
         self.repaired += 1
         if isinstance(state, InvocationState):
             changes.invocations.append(rows.invocation_row(state))
-            if state.attempt:
-                lease = lease_row(state.attempt, state.id, state.lease, self._now)
+            if state.work.attempt:
+                lease = lease_row(state.work.attempt, state.id, state.work.lease, self._now)
                 changes.new_leases.append(lease)
             return
         if self._stamps[owner]:  # A save would leave a known agent's name as it is.

@@ -184,7 +184,7 @@ def _batches(lines: Contents) -> Iterator[Changes]:
 def _event_row(number: int, line: EventLine) -> log.EventRow:
     topic, state = line["topic"], line["state"].encode()
     try:
-        facts = vars(parse(topic, state))
+        facts = vars(parse(line["stream"], topic, state))
     except CorruptLedger:
         raise refusal(f"line {number} is no {topic!r} event that this release knows") from None
     if not all(_EARLIEST <= x <= _LATEST for x in facts.values() if type(x) is float):

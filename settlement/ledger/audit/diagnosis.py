@@ -7,14 +7,14 @@ from projections.explanation import Explanation, Scene
 from projections.health import Concern
 from projections.statistics import Stats
 from settlement.concurrency.runtime import drive
-from settlement.domain.errors import InvalidArgument
+from settlement.domain.errors import InvalidArgument, unknown
 from settlement.domain.identity import agent_id, checked_name, family
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.vocabulary import State
 from settlement.ledger import arguments
 from settlement.ledger.engine.leases import read_leases
 from settlement.ledger.engine.resources import Resources
-from settlement.ledger.engine.unit_of_work import fetch_tasks, unknown
+from settlement.ledger.engine.unit_of_work import fetch_tasks
 from settlement.ledger.operations.reading import agent_state
 from settlement.store import audit_queries, queries
 from settlement.store.scan import Progress, fetch, reported, scan, under
@@ -95,7 +95,7 @@ def _scene(
 ) -> Scene:
     callees = {task.callee for task in tasks if task.callee}
     agents = {name: _agent(session, name) for name in callees} | {agent.name: agent}
-    holders = [task.attempt for task in tasks if task.attempt]
+    holders = [task.work.attempt for task in tasks if task.work.attempt]
     holders += [each.turn.id for each in agents.values() if each.turn]
     leases = drive(read_leases(session, holders)) if holders else []
     return Scene(now, agents, {lease.id: lease.until for lease in leases})

@@ -39,7 +39,9 @@ class Finding(NamedTuple):
 
 def check_stream(task: InvocationState) -> Problem | None:
     """The rules that no single event can break."""
-    if task.version and task.id != invocation_id(task.agent, task.generation, task.key):
+    if task.version and task.id != invocation_id(
+        task.agent, task.request.generation, task.request.key
+    ):
         return Problem("illegal_event", task.id, "its id is not that of its agent and key")
     if task.state is State.PRODUCED and not task.running:
         return Problem("missing_event", task.id, f"event {task.version + 1}, its route, is missing")

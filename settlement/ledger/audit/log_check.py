@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from projections import rows
-from projections.tally import recount
 from settlement.domain import agent as agents, events as e, invocation
 from settlement.domain.errors import CorruptLedger
 from settlement.domain.identity import agent_id, family
 from settlement.domain.states import AgentState, InvocationState
+from settlement.domain.tally import recount
 from settlement.domain.vocabulary import Body
 from settlement.ledger.audit import findings
 from settlement.ledger.audit.findings import Finding, Problem, Slots
@@ -132,7 +132,7 @@ class LogCheck:
             owner = agent_id(task.agent)
             agent = kin.agents.get(owner) or AgentState(task.agent)
             kin.agents[owner] = recount(agent, _UNOPENED, task)
-            kin.last_opened[owner] = max(kin.last_opened.get(owner, 0), task.opened_position)
+            kin.last_opened[owner] = max(kin.last_opened.get(owner, 0), task.request.position)
         if problem := problem or findings.check_stream(task):
             finding: Finding | None = Finding(problem)
         else:
@@ -171,7 +171,7 @@ class LogCheck:
                 problem = Problem("altered_event", id, f"event {version} fails its checksum")
             else:
                 try:
-                    event: e.Event = parse(topic, data)
+                    event: e.Event = parse(id, topic, data)
                     state = evolve(state, event)
                 except CorruptLedger as error:
                     problem = Problem("illegal_event", id, f"event {version}: {error}")

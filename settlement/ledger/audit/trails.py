@@ -8,11 +8,10 @@ from typing import NamedTuple
 from projections import trail as trails
 from projections.trail import TrailEntry
 from settlement.domain import events as e
-from settlement.domain.errors import InvalidArgument, UnknownInvocation
+from settlement.domain.errors import InvalidArgument, UnknownInvocation, unknown
 from settlement.domain.identity import agent_id, checked_name, family, label
 from settlement.ledger import arguments
 from settlement.ledger.engine.resources import Resources
-from settlement.ledger.engine.unit_of_work import unknown
 from settlement.store import audit_queries, queries
 from settlement.store.decoding import parse
 from settlement.store.scan import Row, fetch, scan, under
@@ -98,13 +97,13 @@ def _ids_under(session: Session, prefix: str, limit: int) -> list[str]:
 def _calls_to(session: Session, agent: str) -> set[str]:
     taken = fetch(session, audit_queries.CALLS_TAKEN, stream=agent)
     waiting = fetch(session, queries.OFFERS, queue=agent, limit=queries.EVERYTHING)
-    return {vars(parse("CallTaken", state))["call"] for (state,) in taken} | {
+    return {vars(parse(agent, "CallTaken", state))["call"] for (state,) in taken} | {
         id for _, id in waiting
     }
 
 
 def _agent_entry(row: Row) -> TrailEntry:
-    event = parse(row[2], row[3])
+    event = parse(row[0], row[2], row[3])
     assert isinstance(event, e.AgentEvent)
     return trails.agent_entry(row[1], event)
 
@@ -112,7 +111,7 @@ def _agent_entry(row: Row) -> TrailEntry:
 def _streams(session: Session, ids: Collection[str]) -> dict[str, list[TrailEntry]]:
     found = fetch(session, audit_queries.STREAMS, ids=json_list(ids)) if ids else ()
     return {
-        id: trails.invocation_entries(id, (parse(row[2], row[3]) for row in stream))
+        id: trails.invocation_entries(id, (parse(row[0], row[2], row[3]) for row in stream))
         for id, stream in groupby(found, key=lambda row: row[0])
     }
 

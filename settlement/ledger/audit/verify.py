@@ -10,13 +10,13 @@ from eventsourcing.application import AggregateNotFoundError
 from projections import views
 from projections.views import Invocation, Result
 from settlement.domain import events as e, invocation
+from settlement.domain.errors import unknown
 from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Body
 from settlement.ledger import arguments
 from settlement.ledger.audit.findings import Problem
 from settlement.ledger.audit.log_check import Families, LogCheck
 from settlement.ledger.engine.resources import Resources
-from settlement.ledger.engine.unit_of_work import unknown
 from settlement.store import body_codec, scan
 from settlement.store.recorder import History
 from settlement.store.scan import Progress
@@ -57,8 +57,10 @@ def replay(resources: Resources, reference: arguments.Reference, version: int | 
         resources, id, None if version is None else arguments.count(version, "version")
     )
     task = reduce(invocation.evolve, events, InvocationState(id))
-    input = _body(resources, id, body_codec.INPUT, task.input)
-    return views.invocation(task, input, _body(resources, id, body_codec.PROGRESS, task.progress))
+    input = _body(resources, id, body_codec.INPUT, task.request.input)
+    return views.invocation(
+        task, input, _body(resources, id, body_codec.PROGRESS, task.work.progress)
+    )
 
 
 def evidence(resources: Resources, reference: arguments.Reference) -> list[Result]:
@@ -68,7 +70,7 @@ def evidence(resources: Resources, reference: arguments.Reference) -> list[Resul
     kept: dict[object, e.EvidenceKept] = {}
     for event in events:
         if isinstance(event, e.EvidenceKept):
-            kept.setdefault((event.outcome, event.value), event)
+            kept.setdefault((event.outcome, event.value, event.error), event)
         elif isinstance(event, e.BodiesErased):
             kept.clear()
 
@@ -77,7 +79,11 @@ def evidence(resources: Resources, reference: arguments.Reference) -> list[Resul
 
     return [
         views.result(
-            task._replace(outcome=late.outcome, value=late.value, error=late.error, reason=None),
+            task._replace(
+                result=task.result._replace(
+                    outcome=late.outcome, value=late.value, error=late.error, reason=None
+                )
+            ),
             stored(late.value),
             stored(late.error),
         )

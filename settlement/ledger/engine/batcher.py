@@ -51,11 +51,7 @@ class CommandBatcher:
         group = list(islice(tickets, MOST))
 
         async def one_after_another(unit: UnitOfWork) -> list[object]:
-            answers = []
-            for ticket in group:
-                answers.append(await ticket.work(unit))
-                await unit.finish()
-            return answers
+            return [await ticket.work(unit) for ticket in group]
 
         try:
             answers = await self._commit(one_after_another)

@@ -6,6 +6,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from settlement.domain.states import InvocationState
@@ -18,7 +19,10 @@ log = logging.getLogger("settlement")
 
 _NOTABLE = {"DuplicateSuppressed", "EvidenceKept", "AttemptAbandoned", "AdmissionReleased"}
 _SPAN_NAMES = {"Persisted": "settlement.publish", "Settled": "settlement.settle"}
-_FACTS = ("agent", "key", "target", "result_id", "outcome", "route", "disposition", "message_id")
+_FACTS = (
+    *("agent", "result_id", "request.key", "request.target", "result.outcome"),
+    *("delivery.route", "delivery.disposition", "delivery.message_id"),
+)
 
 
 def log_events(events: Iterable[EventRow]) -> None:
@@ -66,7 +70,7 @@ class Tracing:
 
     def _linked(self, name: str, task: InvocationState) -> Span:
         """A child of the current span or, where there is none, of the opening one."""
-        opening = self._w3c.extract({"traceparent": task.trace or ""})
+        opening = self._w3c.extract({"traceparent": task.request.trace or ""})
         origin = self._trace.get_current_span(opening).get_span_context()
         has_parent = self._trace.get_current_span(self._context).get_span_context().is_valid
         return self._tracer.start_span(
@@ -79,6 +83,6 @@ class Tracing:
     def _end(self, span: Span, task: InvocationState) -> None:
         span.set_attribute("settlement.invocation_id", task.id)
         for name in _FACTS:
-            if (fact := getattr(task, name)) is not None:
-                span.set_attribute(f"settlement.{name}", str(fact))
+            if (fact := attrgetter(name)(task)) is not None:
+                span.set_attribute(f"settlement.{name.rpartition('.')[2]}", str(fact))
         span.end()

@@ -52,7 +52,6 @@ class Write(Generic[T]):
             )
             try:
                 answer = await self._command(unit)
-                await unit.finish()
             except Stale:
                 pass
             except (Refusal, CorruptLedger):

@@ -1,58 +1,23 @@
 """Settles results: into a message, in two steps for an outside transcript, or dismissed."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from typing import NamedTuple
 
-from projections import views
-from projections.views import Call, Reconciled, Result
+from projections.views import Call, Result
 from settlement.concurrency.runtime import resolved
-from settlement.domain import commands as c
-from settlement.domain.errors import AlreadySettled, NoResult, NotReserved
-from settlement.domain.identity import checked_name, label
-from settlement.domain.ownership import claim
-from settlement.domain.states import InvocationState
-from settlement.domain.vocabulary import Disposition, Settlement, State
+from settlement.domain import Book, commands as c, identity
+from settlement.domain.answers import Reconciled, Settlement
+from settlement.domain.errors import AlreadySettled, InvalidArgument
+from settlement.domain.rules.delivery import reservations
+from settlement.domain.vocabulary import State
 from settlement.ledger import arguments
 from settlement.ledger.arguments import Reference
 from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.ledger.operations.caller import Caller
-from settlement.ledger.operations.calls import check_callee, listed
-from settlement.ledger.operations.reading import InvocationReader, check_result_id
+from settlement.ledger.operations.reading import InvocationReader
 from settlement.store import queries
+from settlement.store.session import Session
 
 References = Reference | Iterable[Reference]
-
-
-class Item(NamedTuple):
-    """Something that can enter a transcript: a result or, with `request`, a call."""
-
-    id: str
-    request: bool
-
-    def standing(self, task: InvocationState) -> tuple[State, str | None]:
-        """How far it has come, and in which message."""
-        if self.request:
-            return task.request_state, task.request_message_id
-        return task.state, task.message_id
-
-
-def _settlements(unit: UnitOfWork, items: Iterable[Item], *, duplicate: bool) -> list[Settlement]:
-    return [
-        views.settlement(unit.tasks[id], request=request, duplicate=duplicate)
-        for id, request in items
-    ]
-
-
-def _item(caller: Caller, reference: Reference, task: InvocationState) -> Item:
-    names_call = reference == task.id and task.callee == caller.name
-    if isinstance(reference, Call) or (names_call and (task.agent != caller.name or task.running)):
-        check_callee(caller, task)
-        return Item(task.id, request=True)
-    claim(caller.requester, task)
-    check_result_id(reference, task)
-    if task.running:
-        raise NoResult(f"{task.id} has no result yet; wait for it first")
-    return Item(task.id, request=False)
 
 
 async def admit(
@@ -64,145 +29,81 @@ async def admit(
     exist_ok: bool = False,
     reserve: bool = False,
 ) -> list[Settlement]:
-    checked_name(message_id, "message_id")
     references = arguments.batch(results)
-    if not references:
-        return []
     ids = [arguments.id_of(reference) for reference in references]
-    cut = {ref.invocation_id for ref in references if isinstance(ref, Result) and ref.truncated}
-    goal = State.ADMITTED if reserve else State.SETTLED
-    taken: list[Item] = []
-
-    async def audit_repeat(unit: UnitOfWork) -> None:
-        for task in await unit.load([item.id for item in taken]):
-            unit.apply(task.id, c.Repeat("admit", message_id))
-
-    async def command(unit: UnitOfWork) -> tuple[list[Settlement], bool]:
-        tasks = await unit.load(ids)
-        agent = await caller.enter(unit)
-        pairs = zip(references, tasks, strict=True)
-        items = {(item := _item(caller, ref, task)): item.standing(task) for ref, task in pairs}
-        if agent.turn and not caller.turn:
-            unit.tell(caller.name, c.AdmitOutsideTurn())
-        taken[:] = [item for item, (state, _) in items.items() if state is not State.QUEUED]
-        if taken:
-            await audit_repeat(unit)
-            same = exist_ok and set(items.values()) <= {
-                (goal, message_id),
-                (State.SETTLED, message_id),
-            }
-            return _settlements(unit, taken, duplicate=True), not same
-        for id, request in items:
-            unit.apply(id, c.Admit(message_id, caller.turn, id in cut, request, reserve))
-            if request:
-                unit.tell(caller.name, c.TakeCall(id))
-        return _settlements(unit, items, duplicate=False), False
-
-    settlements, refused = await caller.engine.write(command, conn, with_message=not reserve)
-    if not refused:
-        return settlements
-    if block := await caller.engine.enclosing_block(conn):
-        block.after_rollback.append(audit_repeat)
-    raise AlreadySettled(_refusal(settlements, message_id), settlements)
-
-
-def _refusal(settlements: list[Settlement], message_id: str) -> str:
-    def fate(settlement: Settlement) -> str:
-        if settlement.message_id is None:
-            return f"{settlement.result_id} was settled as {settlement.disposition}"
-        verb = "is in" if settlement.disposition else "is reserved for"
-        return f"{settlement.result_id} {verb} message {settlement.message_id!r}"
-
-    others = f" (and {len(settlements) - 5} more)" if len(settlements) > 5 else ""
-    return (
-        f"{'; '.join(map(fate, settlements[:5]))}{others}; "
-        f"roll back message {message_id!r} and leave out what is settled"
+    command = c.Admit(
+        agent=caller.name,
+        turn=caller.turn,
+        results=[
+            identity.acceptance_id(x.id) if isinstance(x, Call) else arguments.own_id(x)
+            for x in references
+        ],
+        message_id=message_id,
+        truncated=[x.id for x in references if isinstance(x, Result) and x.truncated],
+        reserve=reserve,
+        exist_ok=exist_ok,
     )
 
+    async def write(unit: UnitOfWork) -> list[Settlement] | AlreadySettled:
+        await unit.load(ids)
+        try:
+            return await unit.handle(command)
+        except AlreadySettled as refusal:
+            await unit.handle(_audit(refusal, message_id))
+            return refusal
 
-async def dismiss(caller: Caller, results: References, conn: object) -> list[Settlement]:
+    answer = await caller.engine.write(write, conn, with_message=not reserve) if ids else []
+    if not isinstance(answer, AlreadySettled):
+        return answer
+    if block := await caller.engine.enclosing_block(conn):
+        audit = _audit(answer, message_id)
+        block.after_rollback.append(lambda unit: unit.handle(audit))
+    raise answer
+
+
+def _audit(refusal: AlreadySettled, message_id: str) -> c.NoteRefusal:
+    return c.NoteRefusal(ids=[x.result_id for x in refusal.settlements], message_id=message_id)
+
+
+async def dismiss(
+    caller: Caller, results: References, withheld: bool, conn: object
+) -> list[Settlement]:
     references = arguments.batch(results)
     ids = [arguments.id_of(reference) for reference in references]
 
-    async def command(unit: UnitOfWork) -> list[Settlement]:
-        pairs = zip(references, await caller.own(unit, ids), strict=True)
-        settlements = []
-        for reference, task in {task.id: (ref, task) for ref, task in pairs}.values():
-            check_result_id(reference, task)
-            if task.running:
-                raise NoResult(f"{task.id} has no result to dismiss; cancel it first")
-            unit.apply(task.id, c.Dispose(Disposition.DISMISSED))
-            repeated = task.state is State.SETTLED
-            settlements += _settlements(unit, [Item(task.id, False)], duplicate=repeated)
-        return settlements
+    async def write(unit: UnitOfWork) -> list[Settlement]:
+        await unit.load(ids)
+        # A task's id is also its first run's, and means that run until it is settled.
+        named = [
+            task.links.current_run
+            if reference == task.id and task.links.current_run and task.state is State.SETTLED
+            else arguments.own_id(reference)
+            for reference, task in zip(references, unit.book.several(ids), strict=True)
+        ]
+        return await unit.handle(
+            c.Dismiss(agent=caller.name, turn=caller.turn, results=named, withheld=withheld)
+        )
 
-    return await caller.engine.write(command, conn) if ids else []
-
-
-async def _reserved(source: UnitOfWork | InvocationReader, caller: Caller) -> dict[str, list[Item]]:
-    """The agent's unconfirmed messages, and what each holds."""
-    results = await source.select(queries.RESERVED, agent=caller.id)
-    calls = await listed(source, caller)
-    messages: dict[str, list[Item]] = {}
-    for tasks, request in ((results, False), (calls, True)):
-        for task in tasks:
-            item = Item(task.id, request)
-            state, message_id = item.standing(task)
-            if state is State.ADMITTED and message_id:
-                messages.setdefault(message_id, []).append(item)
-    return messages
-
-
-async def _delivered_in(unit: UnitOfWork, caller: Caller, message_id: str) -> list[Item]:
-    found = await unit.session.fetch(queries.STREAMS_BY["name"], label=label(message_id))
-    items = []
-    for task in await InvocationReader(caller.engine, unit.session).load(
-        list({row[0] for row in found})
-    ):
-        for holder, request in ((task.agent, False), (task.callee, True)):
-            item = Item(task.id, request)
-            if holder == caller.name and item.standing(task) == (State.SETTLED, message_id):
-                items.append(item)
-    return items
-
-
-async def confirm(caller: Caller, message_id: str, conn: object) -> list[Settlement]:
-    checked_name(message_id, "message_id")
-
-    async def command(unit: UnitOfWork) -> list[Settlement]:
-        await caller.enter(unit)
-        if items := (await _reserved(unit, caller)).get(message_id):
-            for id, request in items:
-                unit.apply(id, c.Conclude(written=True, turn=caller.turn, request=request))
-            return _settlements(unit, items, duplicate=False)
-        if not (items := await _delivered_in(unit, caller, message_id)):
-            raise NotReserved(
-                f"agent {caller.name!r} has nothing reserved for message {message_id!r}; "
-                "it was released or never reserved, so take that message out of the transcript"
-            )
-        for task in await unit.load([item.id for item in items]):
-            unit.apply(task.id, c.Repeat("confirm", message_id))
-        return _settlements(unit, items, duplicate=True)
-
-    return await caller.engine.write(command, conn)
+    return await caller.engine.write(write, conn) if ids else []
 
 
 async def reconcile(
     caller: Caller, has_message: Callable[[str], bool | Awaitable[bool]], conn: object
 ) -> Reconciled:
-    engine = caller.engine
-    asked = await engine.read(lambda session: _reserved(InvocationReader(engine, session), caller))
+    if not callable(has_message):
+        raise InvalidArgument("has_message must be a function from a message's id to a bool")
+
+    async def unconfirmed(session: Session) -> Iterable[str]:
+        reader = InvocationReader(caller.engine, session)
+        found = await reader.select(queries.RESERVED, agent=caller.id)
+        return reservations(Book(invocations=found + await reader.calls(caller.name)), caller.name)
+
     # The transcript is asked outside any transaction, since it may be slow.
-    written = {message: bool(await resolved(has_message(message))) for message in asked}
-
-    async def command(unit: UnitOfWork) -> Reconciled:
-        await caller.enter(unit)
-        report = Reconciled([], [])
-        for message, items in (await _reserved(unit, caller)).items():
-            if message in written:
-                (report.confirmed if written[message] else report.released).append(message)
-                for id, request in items:
-                    unit.apply(id, c.Conclude(written[message], caller.turn, request))
-        return report
-
-    return await engine.write(command, conn) if written else Reconciled([], [])
+    written: list[str] = []
+    unwritten: list[str] = []
+    for message_id in await caller.engine.read(unconfirmed):
+        (written if await resolved(has_message(message_id)) else unwritten).append(message_id)
+    if not (written or unwritten):
+        return Reconciled([], [])
+    command = c.Reconcile(agent=caller.name, turn=caller.turn, written=written, unwritten=unwritten)
+    return await caller.send(command, conn)

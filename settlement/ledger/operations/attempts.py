@@ -3,21 +3,20 @@
 import math
 from collections.abc import Sequence
 
-from projections.views import Invocation, Receipt
+from projections.views import Invocation
 from settlement.domain import commands as c
+from settlement.domain.answers import Receipt
 from settlement.domain.errors import AlreadyEnded, AlreadyRunning, Fenced, NestedTransaction
-from settlement.domain.values import Error, error_of
-from settlement.domain.vocabulary import Outcome, Status
+from settlement.domain.values import Cause, Error, clipped
+from settlement.domain.vocabulary import Status
 from settlement.ledger import arguments
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.leases import Lease
 from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.ledger.operations import ending, expiry
 from settlement.ledger.operations.reading import InvocationReader
-from settlement.store import body_codec
 from settlement.store.borrowed import is_mid_transaction
 
-_MAX_ERROR = 1024 * 1024
 _NO_RESULT = Error("NoResult", "the attempt ended without publishing a result")
 
 
@@ -65,15 +64,9 @@ class AttemptLease:
 
     async def progress(self, engine: Engine, note: object, conn: object) -> None:
         sealed = engine.codec.seal(note)
-
-        async def command(unit: UnitOfWork) -> bool:
-            await unit.load([self.id])
-            if noted := unit.apply(self.id, c.NoteProgress(self.lease.token, sealed.body)):
-                unit.keep(self.id, body_codec.PROGRESS, sealed)
-            return bool(noted)
-
+        noting = c.NoteProgress(id=self.id, attempt=self.lease.token, note=sealed.body)
         try:
-            noted = await engine.write(command, conn)
+            noted = await engine.write(lambda unit: unit.handle(noting, sealed), conn)
         except Fenced:
             self.lease.lose()
             raise
@@ -81,15 +74,14 @@ class AttemptLease:
             self.lease.lose()
 
     async def publish(
-        self, engine: Engine, value: object, outcome: str, error: ending.Cause | None, conn: object
+        self, engine: Engine, value: object, outcome: str, error: Cause | None, conn: object
     ) -> Receipt:
-        result = ending.seal(engine, value, outcome, error)
+        result = ending.seal(engine, self.id, value, outcome, error, self.lease.token)
 
         async def command(unit: UnitOfWork) -> tuple[Receipt, bool]:
-            (task,) = await unit.load([self.id])
-            if self._withdrawn and task.running:
+            if (await unit.task(self.id)).running and self._withdrawn:
                 raise Fenced(f"the attempt on {self.id} was shut down; stop working on it")
-            receipt = ending.record(unit, self.id, result, self.lease.token)
+            receipt = await unit.handle(*result)
             return receipt, not (unit.session.borrowed or unit.tasks[self.id].running)
 
         # From here on, the end of the lease is this attempt's own doing.
@@ -116,15 +108,15 @@ class AttemptLease:
         shut_down = self._withdrawn or not isinstance(error, Exception | None)
 
         async def command(unit: UnitOfWork) -> None:
-            (task,) = await unit.load([self.id])
-            if task.attempt != token or unit.apply(self.id, c.Expire()):
+            if (await unit.task(self.id)).work.attempt != token:
                 return
-            if not shut_down:
-                cause = _NO_RESULT if error is None else _clipped(error_of(error))
-                ending.record(unit, self.id, ending.seal(engine, None, "failed", cause), token)
-            # After `failed` this does nothing, unless another outcome had been announced.
-            reason = f"its producer {'was shut down' if shut_down else 'failed'}"
-            unit.apply(self.id, c.Abandon(token, Outcome.INTERRUPTED, reason))
+            if shut_down:
+                await unit.handle(c.Abandon(id=self.id, attempt=token))
+            else:
+                cause = engine.codec.seal_error(_NO_RESULT if error is None else clipped(error))
+                reason = "its producer failed"
+                failed = c.Abandon(id=self.id, attempt=token, reason=reason, error=cause.body)
+                await unit.handle(failed, cause)
 
         await engine.release(self.lease, command, error)
 
@@ -140,24 +132,21 @@ async def claim(
 
     async def command(unit: UnitOfWork) -> list[AttemptLease]:
         await unit.load([hold.id for hold in holds])
+        lease = engine.renewer.seconds
         for hold in holds:
             try:
-                unit.apply(hold.id, c.StartAttempt(hold.lease.token, engine.renewer.seconds))
+                await unit.handle(c.StartAttempt(id=hold.id, attempt=hold.lease.token, lease=lease))
             except (AlreadyRunning, AlreadyEnded):
                 if not among_workers:
                     raise
-        started = [hold for hold in holds if unit.tasks[hold.id].attempt == hold.lease.token]
+        started = [hold for hold in holds if unit.tasks[hold.id].work.attempt == hold.lease.token]
         tasks = [unit.tasks[hold.id] for hold in started]
         invocations = await InvocationReader(engine, unit.session).invocations(tasks)
         for hold, task, invocation in zip(started, tasks, invocations, strict=True):
-            hold.invocation, hold.deadline = invocation, task.deadline or math.inf
+            hold.invocation, hold.deadline = invocation, task.request.deadline or math.inf
         return started
 
     started = await engine.write(command, impatient=among_workers)
     for hold in started:
         engine.renewer.hold(hold.lease, watch=True)
     return started
-
-
-def _clipped(error: Error) -> Error:
-    return Error(error.type, error.message[:_MAX_ERROR], error.traceback[-_MAX_ERROR:])

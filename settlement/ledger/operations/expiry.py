@@ -55,7 +55,7 @@ async def attend(
     engine: Engine, running: Sequence[InvocationState], patience: float = MAX_WAIT
 ) -> float | None:
     """Attend to these tasks. None if that changed any; else the seconds until it next might."""
-    tokens = [task.attempt for task in running if task.attempt]
+    tokens = [task.work.attempt for task in running if task.work.attempt]
     leases = await engine.read(lambda s: read_leases(s, tokens), patience) if tokens else []
     times = [(task.expires_at, task) for task in running if task.expires_at is not None]
     now = engine.clock.estimate()
@@ -74,7 +74,7 @@ async def _expire(engine: Engine, tasks: Rows) -> int:
 
     def expire(ids: list[str]) -> Command[int]:
         async def command(unit: UnitOfWork) -> int:
-            return sum([bool(unit.apply(task.id, c.Expire())) for task in await unit.load(ids)])
+            return await unit.handle(c.Expire(ids=ids))
 
         return command
 
@@ -102,11 +102,12 @@ def _end(suspect: LeaseRow) -> Command[int]:
         if lease is None or lease.suspected_at is None or unit.now < lease.next_step_at:
             return 0
         if lease.subject.startswith("inv_"):
-            await unit.load([lease.subject])
             reason = f"its producer stopped renewing its {lease.seconds:g} s lease"
-            unit.apply(lease.subject, c.Abandon(lease.id, Outcome.LOST, reason))
+            await unit.handle(
+                c.Abandon(id=lease.subject, attempt=lease.id, outcome=Outcome.LOST, reason=reason)
+            )
         elif agent := await unit.agent_with_id(lease.subject):
-            unit.tell(agent.name, c.EndTurn(lease.id, lapsed=True))
+            await unit.handle(c.EndTurn(agent=agent.name, turn=lease.id, lapsed=True))
         return int(bool(unit.changes.events))
 
     return command

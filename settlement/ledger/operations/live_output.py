@@ -12,7 +12,7 @@ from settlement.store import body_codec, queries
 from settlement.store.session import Session
 
 
-def note(
+async def note(
     engine: Engine,
     unit: UnitOfWork,
     id: str,
@@ -23,21 +23,29 @@ def note(
     cut: range = range(0),
     kept_from: int = 0,
 ) -> None:
-    """Add a chunk to a loaded invocation. `OutputNoted` explains the arguments."""
+    """Add a chunk to an invocation. `OutputNoted` explains the arguments."""
     sealed = engine.codec.seal(chunk)
     assert sealed.body
-    noted = c.NoteOutput(attempt, sealed.body, offset, printed_at, cut.start, cut.stop, kept_from)
-    if unit.apply(id, noted):
-        unit.keep(id, body_codec.output_slot(offset), sealed)
+    noted = c.NoteOutput(
+        id=id,
+        attempt=attempt,
+        offset=offset,
+        chunk=sealed.body,
+        printed_at=printed_at,
+        cut_start=cut.start,
+        cut_end=cut.stop,
+        kept_from=kept_from,
+    )
+    await unit.handle(noted, sealed)
 
 
 async def kept(engine: Engine, session: Session, task: InvocationState) -> Printed:
     """All that is stored of the output of a command whose result has no value."""
     while True:
-        head = await _read(engine, session, task.id, 0, task.cut_start)
-        tail = await _read(engine, session, task.id, task.cut_end, task.output_size)
+        head = await _read(engine, session, task.id, 0, task.work.cut_start)
+        tail = await _read(engine, session, task.id, task.work.cut_end, task.work.output_size)
         if head is not None and tail is not None:
-            return Printed(head, task.cut_end - task.cut_start, tail)
+            return Printed(head, task.work.cut_end - task.work.cut_start, tail)
         task = await reload(session, task)
 
 
@@ -45,7 +53,7 @@ async def page(
     engine: Engine, session: Session, task: InvocationState, offset: int, max_bytes: int
 ) -> Output | None:
     """A page of the stored output, or None if it has moved on since `task` was read."""
-    cut, size = range(task.cut_start, task.cut_end), task.output_size
+    cut, size = range(task.work.cut_start, task.work.cut_end), task.work.output_size
     start = cut.stop if offset in cut else min(offset, size)
     end = min(start + max(max_bytes, 4), cut.start if start < cut.start else size)
     data = await _read(engine, session, task.id, start, end)
@@ -67,7 +75,7 @@ async def reload(session: Session, task: InvocationState) -> InvocationState:
     """The newer state that explains why chunks of `task` are gone."""
     found = await fetch_tasks(session, [task.id])
     latest = rows.invocation_from(found[0][3]) if found else None
-    if not latest or latest.erased:
+    if not latest or latest.result.erased:
         raise ResultErased(f"the output of {task.id} was pruned or erased")
     if latest.version == task.version:
         raise CorruptLedger(f"part of the output of {task.id} is missing; run audit.verify()")

@@ -1,20 +1,22 @@
-"""Reads invocations and their bodies. Nothing here consumes or changes anything."""
+"""Reads invocations and their bodies. Nothing here consumes anything."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from projections import pages, printed, rows, views
-from projections.views import AgentStatus, Invocation, Output, Result
+from projections.views import AgentStatus, Call, Invocation, Output, Result
 from projections.waits import Budget, batch
-from settlement.domain.errors import CorruptLedger, NoResult, ResultErased, UnknownInvocation
+from settlement.domain import commands as c
+from settlement.domain.contents import oldest_first
+from settlement.domain.errors import CorruptLedger, NoResult, ResultErased, unknown
 from settlement.domain.identity import agent_id, family
-from settlement.domain.ownership import check_owner
+from settlement.domain.ownership import check_owner, check_result_id
 from settlement.domain.states import AgentState, InvocationState
-from settlement.domain.values import utf8
+from settlement.domain.values import Error, utf8
 from settlement.domain.vocabulary import State
 from settlement.ledger import arguments
 from settlement.ledger.engine.engine import Engine
-from settlement.ledger.engine.unit_of_work import fetch_tasks, unknown
+from settlement.ledger.engine.unit_of_work import fetch_tasks
 from settlement.ledger.operations import live_output
 from settlement.ledger.operations.caller import Caller
 from settlement.store import body_codec, queries
@@ -39,6 +41,18 @@ class InvocationReader:
             return [tasks[id] for id in ids]
         except KeyError as missing:
             raise unknown(missing.args[0]) from None
+
+    async def current_runs(self, named: list[InvocationState]) -> list[InvocationState]:
+        """The run that now answers for each of the named tasks."""
+        if not any(task.request.first_run or task.links.current_run for task in named):
+            return named
+        firsts = await self.load(list(dict.fromkeys(task.task_id for task in named)))
+        return await self.load([first.links.current_run or first.id for first in firsts])
+
+    async def calls(self, agent: str) -> list[InvocationState]:
+        """The calls to an agent that are unanswered or reserved, oldest first."""
+        queue = rows.call_queue(agent)
+        return oldest_first(await self.select(queries.QUEUE, queue=queue, limit=queries.EVERYTHING))
 
     def _parse(self, found: Rows) -> list[InvocationState]:
         """A state that is remembered under the stamp that was just read needs no parsing."""
@@ -76,23 +90,29 @@ class InvocationReader:
         return {id: self.engine.codec.open(stored[id]) for id in ids}
 
     async def invocations(self, tasks: Sequence[InvocationState]) -> list[Invocation]:
-        whole = [task for task in tasks if not task.erased]
-        inputs = await self.bodies(body_codec.INPUT, [task.id for task in whole if task.input])
-        notes = await self.bodies(body_codec.PROGRESS, [task.id for task in whole if task.progress])
+        whole = [task for task in tasks if not task.result.erased]
+        inputs = await self.bodies(
+            body_codec.INPUT, [task.id for task in whole if task.request.input]
+        )
+        notes = await self.bodies(
+            body_codec.PROGRESS, [task.id for task in whole if task.work.progress]
+        )
         return [views.invocation(task, inputs.get(task.id), notes.get(task.id)) for task in tasks]
 
     async def results(self, tasks: Sequence[InvocationState]) -> list[Result]:
-        values = await self.bodies(body_codec.VALUE, [task.id for task in tasks if task.value])
+        values = await self.bodies(
+            body_codec.VALUE, [task.id for task in tasks if task.result.value]
+        )
         for task in tasks:
-            if task.output_size and not task.value:
+            if task.work.output_size and not task.result.value:
                 kept = await live_output.kept(self.engine, self.session, task)
                 values[task.id] = kept.value(exit_code=None)
         errors = notes = {}
-        if eventful := [task for task in tasks if task.error or task.reason]:
+        if eventful := [task for task in tasks if task.result.error or task.result.reason]:
             errors = await self.bodies(
-                body_codec.ERROR, [task.id for task in eventful if task.error]
+                body_codec.ERROR, [task.id for task in eventful if task.result.error]
             )
-            cut_short = [task.id for task in eventful if task.reason and task.progress]
+            cut_short = [task.id for task in eventful if task.result.reason and task.work.progress]
             notes = await self.bodies(body_codec.PROGRESS, cut_short)
         return [views.result(t, values.get(t.id), errors.get(t.id), notes.get(t.id)) for t in tasks]
 
@@ -105,24 +125,29 @@ class InvocationReader:
 
 
 def _check_kept(task: InvocationState) -> None:
-    if task.erased:
+    if task.result.erased:
         raise ResultErased(f"the body of {task.result_id} was pruned or erased; its trail remains")
 
 
-def check_result_id(reference: arguments.Reference, task: InvocationState) -> None:
-    """A result or settlement id must be that of the ending which stands."""
-    named = reference.id if isinstance(reference, Result) else reference
-    if isinstance(named, str) and named[4:] not in (task.id[4:], (task.result_id or "")[4:]):
-        standing = f"its result is {task.result_id}" if task.outcome else "it has not ended"
-        raise UnknownInvocation(f"{task.id} has no result {named}; {standing}")
-
-
-async def get(engine: Engine, reference: arguments.Reference) -> Invocation:
+async def get(engine: Engine, reference: arguments.Reference, current: bool = False) -> Invocation:
     async def job(session: Session) -> Invocation:
         reader = InvocationReader(engine, session)
-        return (await reader.invocations(await reader.load([arguments.id_of(reference)])))[0]
+        (task,) = await reader.load([arguments.id_of(reference)])
+        found = await reader.current_runs([task]) if current else [task]
+        return (await reader.invocations(found))[0]
 
     return await engine.read(job)
+
+
+async def calls(caller: Caller) -> list[Call]:
+    async def job(session: Session) -> list[Call]:
+        reader, now = InvocationReader(caller.engine, session), caller.engine.clock.estimate()
+        listed = await reader.calls(caller.name)
+        found = [call for call in listed if call.running and not call.past_deadline(now)]
+        inputs = await reader.bodies(body_codec.INPUT, [x.id for x in found if x.request.input])
+        return [views.call(call, inputs.get(call.id)) for call in found]
+
+    return await caller.engine.read(job)
 
 
 async def tasks(caller: Caller, state: str | None) -> list[Invocation]:
@@ -132,7 +157,7 @@ async def tasks(caller: Caller, state: str | None) -> list[Invocation]:
     async def job(session: Session) -> list[Invocation]:
         reader = InvocationReader(caller.engine, session)
         found = await reader.select(query, agent=caller.id, family=f"inv_{family(caller.id)}")
-        found.sort(key=lambda task: task.opened_position)
+        found.sort(key=lambda task: task.request.position)
         return await reader.invocations([task for task in found if wanted in (None, task.state)])
 
     return await caller.engine.read(job)
@@ -145,9 +170,13 @@ async def agent_state(session: Session, name: str) -> AgentState:
 
 async def status(caller: Caller) -> AgentStatus:
     async def job(session: Session) -> AgentStatus:
-        return views.status(
-            await agent_state(session, caller.name), await caller.engine.clock.now(session)
-        )
+        engine, agent = caller.engine, await agent_state(session, caller.name)
+        error = None
+        if agent.error and not engine.codec.locked:
+            ids = json_list([caller.id])
+            ((_, data),) = await session.fetch(queries.BODIES, ids=ids, slot=body_codec.ERROR)
+            error = Error(**engine.codec.open(data)) if data else None
+        return views.status(agent, await engine.clock.now(session), error)
 
     return await caller.engine.read(job)
 
@@ -157,20 +186,27 @@ async def _readable(
 ) -> InvocationState:
     (task,) = await reader.load([arguments.id_of(ref)], values=True)
     check_owner(caller.name, task)
-    check_result_id(ref, task)
+    if (run := arguments.run_meant_by(ref, task)) != task.id:
+        (task,) = await reader.load([run], values=True)
+    else:
+        check_result_id(arguments.own_id(ref), task)
     _check_kept(task)
     return task
 
 
 async def result(caller: Caller, reference: arguments.Reference) -> Result:
-    async def job(session: Session) -> Result:
+    async def job(session: Session) -> Result | InvocationState:
         reader = InvocationReader(caller.engine, session)
         task = await _readable(reader, caller, reference)
-        if task.running:
-            raise NoResult(f"{task.id} has no result yet; wait for it")
-        return (await reader.results([task]))[0]
+        return task if task.running else (await reader.results([task]))[0]
 
-    return await caller.engine.read(job)
+    found = await caller.engine.read(job)
+    if isinstance(found, InvocationState) and found.past_deadline(caller.engine.clock.estimate()):
+        await caller.send(c.Expire(ids=[found.id]), None)
+        found = await caller.engine.read(job)
+    if isinstance(found, InvocationState):
+        raise NoResult(f"{found.id} has no result yet; wait for it")
+    return found
 
 
 async def output(
@@ -183,18 +219,18 @@ async def output(
     async def job(session: Session) -> Output:
         reader = InvocationReader(engine, session)
         task = await _readable(reader, caller, reference)
-        while task.running or (task.output_size and not task.value):
+        while task.running or (task.work.output_size and not task.result.value):
             if live := await live_output.page(engine, session, task, offset, max_bytes):
                 return live
             task = await live_output.reload(session, task)
         # A result never changes, so the one being paged through is decoded only once.
         paged = engine.last_paged
-        if paged is None or paged[0] != (task.id, task.persisted_at):
+        if paged is None or paged[0] != (task.id, task.result.persisted_at):
             ended = (await reader.results([task]))[0]
             whole = pages.readable(ended)
             data = utf8(whole) if isinstance(whole, str) else whole
             kept = printed.Printed.parse(data, printed.bytes_cut(ended))
-            paged = (task.id, task.persisted_at), kept, isinstance(whole, str)
+            paged = (task.id, task.result.persisted_at), kept, isinstance(whole, str)
         page = paged[1].page(offset, max_bytes, text=paged[2])
         engine.last_paged = paged if page.more else None
         return page

@@ -5,22 +5,20 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from projections import rows, views
-from projections.tally import is_new_call
 from projections.views import ParkedWait, Wake
-from projections.waits import standing
-from settlement.domain import agent as agents, commands as c, events as e
-from settlement.domain.errors import CorruptLedger, InvalidArgument, NestedTransaction, Unavailable
+from settlement.domain import commands as c, events as e
+from settlement.domain.errors import CorruptLedger, NestedTransaction, Unavailable
 from settlement.domain.identity import checked_name
 from settlement.domain.ownership import Requester
-from settlement.domain.states import AgentState
-from settlement.domain.vocabulary import Binding, Mode, Reason
+from settlement.domain.states import ParkState
+from settlement.domain.values import clipped
+from settlement.domain.vocabulary import Binding, Reason
 from settlement.ledger import arguments
 from settlement.ledger.arguments import Duration, Reference
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.unit_of_work import UnitOfWork
-from settlement.ledger.operations import expiry, waiting
+from settlement.ledger.operations import expiry
 from settlement.ledger.operations.caller import Caller
-from settlement.ledger.operations.calls import check_callee
 from settlement.store import decoding, queries
 from settlement.store.session import MAX_WAIT, Session
 from settlement.store.watcher import DUE
@@ -49,18 +47,20 @@ class TurnLease:
         if_due: bool,
         takeover: bool,
     ) -> None:
-        work_item = arguments.optional_name(work_item, "work_item")
-        implied = Binding.WORK_ITEM if work_item else Binding.CONVERSATION
-        bound = implied if binding is None else arguments.choice(Binding, binding, "binding")
-        if bound is Binding.WORK_ITEM and not work_item:
-            raise InvalidArgument('binding="work_item" needs work_item=')
         self._engine = engine = agent.engine
         self._lease = engine.renewer.new("trn")
-        token, calls = self._lease.token, tuple(arguments.ids_of(serving))
-        self._start = c.StartTurn(
-            token, engine.renewer.seconds, bound, work_item, calls, if_due, takeover
+        self._start = start = c.StartTurn(
+            agent=agent.name,
+            turn=self._lease.token,
+            lease=engine.renewer.seconds,
+            binding=None if binding is None else arguments.choice(Binding, binding, "binding"),
+            work_item=work_item,
+            serving=arguments.ids_of(serving),
+            if_due=if_due,
+            takeover=takeover,
         )
-        self.caller = Caller(engine, Requester(agent.name, token, bound, work_item))
+        requester = Requester(agent.name, start.turn, start.bound_to, start.work_item)
+        self.caller = Caller(engine, requester)
 
     async def begin(self) -> Begun:
         if await self._engine.enclosing_block(None):
@@ -73,28 +73,18 @@ class TurnLease:
         return begun
 
     async def _take_agent(self, unit: UnitOfWork) -> Begun:
-        name = self.caller.name
-        before = await unit.agent(name)
-        turn = unit.tell(name, self._start).turn
-        assert turn
-        for call in await unit.load(turn.serving):
-            check_callee(self.caller, call)
-            unit.apply(call.id, c.Serve(turn.id))
-            if is_new_call(call):
-                unit.tell(name, c.TakeCall(call.id))
-        parked = await self._parked(unit, before)
-        return Begun(agents.need(before, unit.now), parked, list(turn.serving))
+        found = await unit.handle(self._start)
+        parked = found.park and await self._parked(unit, found.park, found.park_ending)
+        return Begun(found.reason, parked, list(found.serving))
 
-    async def _parked(self, unit: UnitOfWork, agent: AgentState) -> ParkedWait | None:
-        if not (park := agent.park):
-            return None
+    async def _parked(self, unit: UnitOfWork, park: ParkState, ending: Reason | None) -> ParkedWait:
+        """The wait with its tasks, which only its event lists."""
         found = await unit.session.fetch(
             queries.STREAM, stream=self.caller.id, after=park.number - 1, until=park.number, limit=1
         )
-        event = decoding.parse(found[0][2], found[0][3]) if found else None
+        event = decoding.parse(self.caller.id, found[0][2], found[0][3]) if found else None
         if not isinstance(event, e.Parked):
-            raise CorruptLedger(f"agent {agent.name!r} is parked, but not by its log; run verify")
-        ending = agents.park_ending(agent, unit.now)
+            raise CorruptLedger(f"agent {self.caller.name!r} is parked, but not by its log")
         return ParkedWait(
             tasks=list(event.tasks),
             mode=park.mode,
@@ -105,36 +95,11 @@ class TurnLease:
         )
 
     async def end(self, error: BaseException | None) -> None:
-        async def command(unit: UnitOfWork) -> None:
-            await unit.agent(self.caller.name)
-            unit.tell(self.caller.name, c.EndTurn(self._lease.token, failed=error is not None))
-
-        await self._engine.release(self._lease, command, error)
-
-
-async def park(
-    caller: Caller, tasks: waiting.Tasks, mode: str, timeout: Duration | None, conn: object
-) -> str | None:
-    named = None if tasks is None else arguments.ids_of(tasks)
-    chosen = arguments.choice(Mode, mode, "mode")
-    seconds = arguments.optional_seconds(timeout, "timeout")
-
-    async def command(unit: UnitOfWork) -> str | None:
-        await caller.enter(unit)
-        if named is None:
-            found = await waiting.outstanding(unit, caller)
-        else:
-            found = await waiting.current_runs(unit, await unit.load(named))
-        covered, handoff = waiting.covering(caller, found)
-        queued, _, running = standing(covered)
-        ids = tuple([task.id for task in covered])
-        parking = c.Park(ids, chosen, len(queued) + len(running), seconds, handoff)
-        number = unit.tell(caller.name, parking).version
-        for task in queued + running:
-            unit.apply(task.id, c.Await(number))
-        return handoff
-
-    return await caller.engine.write(command, conn)
+        codec, failed = self._engine.codec, error is not None
+        cause = codec.seal_error(None if error is None or codec.locked else clipped(error))
+        name, token = self.caller.name, self._lease.token
+        command = c.EndTurn(agent=name, turn=token, failed=failed, error=cause.body)
+        await self._engine.release(self._lease, lambda unit: unit.handle(command, cause), error)
 
 
 async def due(engine: Engine, prefix: str, limit: int, timeout: Duration | None) -> list[Wake]:

@@ -2,17 +2,16 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from projections.views import Result, Waited
 from projections.waits import Budget, Standing, standing
+from settlement.domain import ownership
 from settlement.domain.errors import NestedTransaction, Unavailable
-from settlement.domain.ownership import claim, may_claim
+from settlement.domain.ownership import claim_all, may_claim
 from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Mode
 from settlement.ledger import arguments
 from settlement.ledger.arguments import Duration, Reference
-from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.ledger.operations import expiry
 from settlement.ledger.operations.caller import Caller
 from settlement.ledger.operations.reading import InvocationReader
@@ -26,38 +25,16 @@ STRAGGLERS = 32
 """How many tasks a wait for all of them reads at a time, to learn if one still runs."""
 
 
-class Coverage(NamedTuple):
-    tasks: list[InvocationState]
-    handoff: str | None
-
-
-def covering(caller: Caller, tasks: list[InvocationState]) -> Coverage:
-    """Check that the caller may wait for `tasks`; the first with a work item takes over."""
-    handoffs = [claim(caller.requester, task) for task in tasks]
-    return Coverage(tasks, next(filter(None, handoffs), None))
-
-
-async def current_runs(
-    source: UnitOfWork | InvocationReader, named: list[InvocationState]
-) -> list[InvocationState]:
-    """The run that now answers for each of the named tasks."""
-    if not any(task.first_run or task.current_run for task in named):
-        return named
-    firsts = await source.load(list(dict.fromkeys(task.task_id for task in named)))
-    return await source.load([first.current_run or first.id for first in firsts])
-
-
 async def outstanding(
-    source: UnitOfWork | InvocationReader, caller: Caller, limit: int = queries.EVERYTHING
+    reader: InvocationReader, caller: Caller, limit: int = queries.EVERYTHING
 ) -> list[InvocationState]:
     """What a wait covers when it names nothing, with at least `limit` of the results."""
     if not caller.requester.sees_all:
         limit = queries.EVERYTHING
-    found = await source.select(
+    found = await reader.select(
         queries.OUTSTANDING, agent=caller.id, limit=limit, values=limit < queries.EVERYTHING
     )
-    found = [task for task in found if not task.orphaned and may_claim(caller.requester, task)]
-    return sorted(found, key=lambda task: task.opened_position)
+    return ownership.outstanding(caller.requester, found)
 
 
 async def inbox(caller: Caller, limit: int, max_bytes: int | None) -> list[Result]:
@@ -142,7 +119,8 @@ class _Wait:
 
     async def _look(self, session: Session) -> Waited | None:
         reader = InvocationReader(self._engine, session)
-        tasks, self._handoff = covering(self._caller, await self._read(reader))
+        tasks = await self._read(reader)
+        self._handoff = claim_all(self._caller.requester, tasks)
         self._watch.stamp = reader.stamp
         self._last = found = standing(tasks)
         if found.done(self._mode):
@@ -161,8 +139,8 @@ class _Wait:
     async def _read(self, reader: InvocationReader) -> list[InvocationState]:
         limit = self._budget.limit
         if self._named is not None:
-            return await current_runs(
-                reader, await reader.load(self._named, values=len(self._named) <= limit)
+            return await reader.current_runs(
+                await reader.load(self._named, values=len(self._named) <= limit)
             )
         if self._covered is not None:
             return await reader.load(self._covered, values=len(self._covered) <= limit)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from projections.views import Receipt
+from settlement.domain.answers import Receipt
 from settlement.domain.errors import SettlementError
 from settlement.domain.values import Error, error_of
 from settlement.domain.vocabulary import Outcome, Status

@@ -46,15 +46,17 @@ class Note:
 
     async def apply(self, unit: UnitOfWork) -> None:
         source, unstored = self._source, self._unstored
-        (task,) = await unit.load([self.id])
+        task = await unit.task(self.id)
         self._tail_start = None
-        for offset, chunk in unstored.chunks(task.output_size):
+        for offset, chunk in unstored.chunks(task.work.output_size):
             cut, kept_from = range(0), 0
             if offset >= unstored.head_size:
                 self._tail_start, cut = offset, unstored.cut
                 kept_from = offset if offset <= cut.stop else self._droppable
             token, at = source.attempt.lease.token, self._printed_at
-            live_output.note(source.engine, unit, self.id, token, offset, chunk, at, cut, kept_from)
+            await live_output.note(
+                source.engine, unit, self.id, token, offset, chunk, at, cut, kept_from
+            )
 
     def acknowledge(self) -> None:
         """It is committed."""
@@ -74,7 +76,9 @@ class Note:
         async def read(session: Session) -> Printed:
             (task,) = await InvocationReader(engine, session).load([self.id])
             # Whoever gave the work a value of their own has deleted its chunks.
-            return Printed(b"") if task.value else await live_output.kept(engine, session, task)
+            return (
+                Printed(b"") if task.result.value else await live_output.kept(engine, session, task)
+            )
 
         stored = await engine.read(read, 1) if self._follows_others else Printed(b"")
         return self._unstored.after(stored)

@@ -8,17 +8,21 @@ from datetime import datetime
 from typing import cast
 
 from projections import views
-from projections.views import Call, Invocation, Receipt, Result
-from settlement.domain.vocabulary import Kind, Settlement
+from projections.views import Call, Invocation, Result
+from settlement.concurrency.runtime import T
+from settlement.domain import commands as c
+from settlement.domain.answers import Receipt, Reconciled, Settlement
+from settlement.domain.checks import DAY
+from settlement.domain.values import Cause
+from settlement.domain.vocabulary import Kind, Mode
+from settlement.ledger import arguments
 from settlement.ledger.api.aio.transcript import AsyncTranscript
 from settlement.ledger.arguments import Duration, Reference
 from settlement.ledger.engine import enclosing
 from settlement.ledger.engine.engine_asyncio import AsyncEngine
 from settlement.ledger.operations import (
     admission,
-    calls,
     ending,
-    lifecycle,
     opening,
     reading,
     transcripts,
@@ -27,7 +31,7 @@ from settlement.ledger.operations import (
 )
 from settlement.ledger.operations.admission import References
 from settlement.ledger.operations.caller import Caller
-from settlement.ledger.operations.opening import DAY, Terms
+from settlement.ledger.operations.opening import Terms
 
 
 class AsyncAgent:
@@ -36,10 +40,13 @@ class AsyncAgent:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._run = cast("AsyncEngine", caller.engine).run
-        self.name = caller.name
+        self.name, self._turn = caller.name, caller.turn
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
+
+    async def _send(self, command: c.Command[T], conn: object) -> T:
+        return await self._run(self._caller.send(command, conn))
 
     async def open(
         self,
@@ -124,9 +131,11 @@ class AsyncAgent:
             admission.admit(self._caller, results, message_id, conn, exist_ok=exist_ok)
         )
 
-    async def dismiss(self, results: References, *, conn: object = None) -> list[Settlement]:
+    async def dismiss(
+        self, results: References, *, withheld: bool = False, conn: object = None
+    ) -> list[Settlement]:
         """Settle results without delivering them. They stay readable."""
-        return await self._run(admission.dismiss(self._caller, results, conn))
+        return await self._run(admission.dismiss(self._caller, results, withheld, conn))
 
     async def cancel(self, id: Reference, *, cascade: bool = True, conn: object = None) -> Receipt:
         """End the work now as `cancelled`, and with `cascade` all that was opened for it."""
@@ -169,7 +178,7 @@ class AsyncAgent:
 
     async def calls(self) -> list[Call]:
         """The calls to this agent that await an answer, oldest first."""
-        return await self._run(calls.calls(self._caller))
+        return await self._run(reading.calls(self._caller))
 
     async def answer(
         self,
@@ -177,11 +186,11 @@ class AsyncAgent:
         value: object = None,
         *,
         outcome: str = "succeeded",
-        error: ending.Cause | None = None,
+        error: Cause | None = None,
         conn: object = None,
     ) -> Receipt:
         """Publish the result of a call to this agent."""
-        return await self._run(calls.answer(self._caller, call, value, outcome, error, conn))
+        return await self._run(ending.answer(self._caller, call, value, outcome, error, conn))
 
     @asynccontextmanager
     async def turn(
@@ -234,37 +243,37 @@ class AsyncAgent:
         """The names of the agent's transcripts that have entries."""
         return await self._run(transcripts.names(self._caller))
 
-    async def wake(self, *, conn: object = None) -> None:
+    async def wake(self, *, key: str | None = None, conn: object = None) -> bool:
         """Make the agent due, as for new input from its user."""
-        await self._run(lifecycle.switch(self._caller, "wake", conn))
+        return await self._send(c.Wake(agent=self.name, turn=self._turn, key=key), conn)
 
     async def pause(self, *, conn: object = None) -> None:
         """Keep the agent from being due. Its results stay queued."""
-        await self._run(lifecycle.switch(self._caller, "pause", conn))
+        await self._send(c.Pause(agent=self.name, turn=self._turn), conn)
 
     async def resume(self, *, conn: object = None) -> None:
         """Let a paused or stalled agent be due again."""
-        await self._run(lifecycle.switch(self._caller, "resume", conn))
+        await self._send(c.Resume(agent=self.name, turn=self._turn), conn)
 
     async def unload(self, *, conn: object = None) -> None:
         """Record that no process holds the agent in memory; results then come `offline`."""
-        await self._run(lifecycle.switch(self._caller, "unload", conn))
+        await self._send(c.Unload(agent=self.name, turn=self._turn), conn)
 
-    async def reset(self, *, cancel: bool = True, conn: object = None) -> None:
+    async def reset(
+        self, *, key: str | None = None, cancel: bool = True, conn: object = None
+    ) -> bool:
         """Begin a new conversation. Nothing that the old one asked for will enter it."""
-        await self._run(
-            lifecycle.end_conversation(self._caller, for_good=False, cancel=cancel, conn=conn)
-        )
+        command = c.Reset(agent=self.name, turn=self._turn, key=key, cancel=cancel)
+        return await self._send(command, conn)
 
     async def close_work_item(self, id: str, *, cancel: bool = True, conn: object = None) -> None:
         """Settle the work item's results, present and future, as `work_item_closed`."""
-        await self._run(lifecycle.close_work_item(self._caller, id, cancel, conn))
+        command = c.CloseWorkItem(agent=self.name, turn=self._turn, work_item=id, cancel=cancel)
+        await self._send(command, conn)
 
     async def close(self, *, cancel: bool = True, conn: object = None) -> None:
         """End the agent for good. Its results are `requester_closed`, calls to it `rejected`."""
-        await self._run(
-            lifecycle.end_conversation(self._caller, for_good=True, cancel=cancel, conn=conn)
-        )
+        await self._send(c.Close(agent=self.name, turn=self._turn, cancel=cancel), conn)
 
 
 class AsyncTurn(AsyncAgent):
@@ -292,7 +301,24 @@ class AsyncTurn(AsyncAgent):
         conn: object = None,
     ) -> str | None:
         """Wait durably from the end of this turn, with no thread; returns any `handoff`."""
-        return await self._run(turns.park(self._caller, tasks, mode, timeout, conn))
+        command = c.Park(
+            agent=self.name,
+            turn=self.id,
+            tasks=None if tasks is None else arguments.ids_of(tasks),
+            mode=arguments.choice(Mode, mode, "mode"),
+            timeout=arguments.as_seconds(timeout),
+        )
+        return await self._send(command, conn)
+
+    async def unpark(self, *, conn: object = None) -> None:
+        """Drop the parked wait, if there is one."""
+        await self._send(c.Unpark(agent=self.name, turn=self.id), conn)
+
+    async def hand_over(self, *, delay: Duration = 0, conn: object = None) -> None:
+        """End the turn now, unfinished and with no strike, for another to go on after `delay`."""
+        await self._send(
+            c.HandOver(agent=self.name, turn=self.id, delay=arguments.as_seconds(delay)), conn
+        )
 
     async def reserve(
         self, results: References, *, message_id: str, exist_ok: bool = False, conn: object = None
@@ -306,10 +332,12 @@ class AsyncTurn(AsyncAgent):
 
     async def confirm(self, message_id: str, *, conn: object = None) -> list[Settlement]:
         """Settle what was reserved, now that its message is durably written."""
-        return await self._run(admission.confirm(self._caller, message_id, conn))
+        return await self._send(
+            c.Confirm(agent=self.name, turn=self.id, message_id=message_id), conn
+        )
 
     async def reconcile(
         self, has_message: Callable[[str], bool | Awaitable[bool]], *, conn: object = None
-    ) -> views.Reconciled:
+    ) -> Reconciled:
         """Ask the transcript about each unconfirmed message, and confirm or release it."""
         return await self._run(admission.reconcile(self._caller, has_message, conn))

@@ -1,8 +1,9 @@
 """A producer's handle on the work that it holds."""
 
-from projections.views import Invocation, Receipt
+from projections.views import Invocation
+from settlement.domain.answers import Receipt
+from settlement.domain.values import Cause
 from settlement.ledger.engine.engine_asyncio import AsyncEngine
-from settlement.ledger.operations import ending
 from settlement.ledger.operations.attempts import AttemptLease
 
 
@@ -39,7 +40,7 @@ class AsyncAttempt:
         value: object = None,
         *,
         outcome: str = "succeeded",
-        error: ending.Cause | None = None,
+        error: Cause | None = None,
         conn: object = None,
     ) -> Receipt:
         """End the work with its result."""

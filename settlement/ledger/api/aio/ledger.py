@@ -7,10 +7,12 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self
 
-from projections.views import Invocation, Receipt, Wake
+from projections.views import Invocation, Wake
 from settlement.concurrency.signals import exit_on_sigterm
+from settlement.domain.answers import Receipt
 from settlement.domain.identity import checked_name
 from settlement.domain.ownership import Requester
+from settlement.domain.values import Cause
 from settlement.ledger.api.aio.agent import AsyncAgent
 from settlement.ledger.api.aio.attempt import AsyncAttempt
 from settlement.ledger.api.aio.operator import AsyncAdmin, AsyncAudit
@@ -88,7 +90,7 @@ class AsyncLedger:
         value: object = None,
         *,
         outcome: str = "succeeded",
-        error: ending.Cause | None = None,
+        error: Cause | None = None,
         conn: object = None,
     ) -> Receipt:
         """End an invocation with its result. Any process may, any number of times."""
@@ -118,9 +120,9 @@ class AsyncLedger:
                 raise
             await self._engine.run(hold.end(None))
 
-    async def get(self, id: Reference) -> Invocation:
+    async def get(self, id: Reference, *, current: bool = False) -> Invocation:
         """Any agent's invocation as it stands, by its own, its result's or its settlement's id."""
-        return await self._engine.run(reading.get(self._engine, id))
+        return await self._engine.run(reading.get(self._engine, id, current))
 
     async def find_entries(self, name: str, key: str, *, limit: int | None = None) -> list[Entry]:
         """Every agent's entry with this key in its transcript `name`, last written first."""

@@ -9,17 +9,21 @@ from datetime import datetime
 from typing import cast
 
 from projections import views
-from projections.views import Call, Invocation, Receipt, Result
-from settlement.domain.vocabulary import Kind, Settlement
+from projections.views import Call, Invocation, Result
+from settlement.concurrency.runtime import T
+from settlement.domain import commands as c
+from settlement.domain.answers import Receipt, Reconciled, Settlement
+from settlement.domain.checks import DAY
+from settlement.domain.values import Cause
+from settlement.domain.vocabulary import Kind, Mode
+from settlement.ledger import arguments
 from settlement.ledger.api.sync.transcript import Transcript
 from settlement.ledger.arguments import Duration, Reference
 from settlement.ledger.engine import enclosing
 from settlement.ledger.engine.engine import SyncEngine
 from settlement.ledger.operations import (
     admission,
-    calls,
     ending,
-    lifecycle,
     opening,
     reading,
     transcripts,
@@ -28,7 +32,7 @@ from settlement.ledger.operations import (
 )
 from settlement.ledger.operations.admission import References
 from settlement.ledger.operations.caller import Caller
-from settlement.ledger.operations.opening import DAY, Terms
+from settlement.ledger.operations.opening import Terms
 
 
 class Agent:
@@ -37,10 +41,13 @@ class Agent:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._run = cast("SyncEngine", caller.engine).run
-        self.name = caller.name
+        self.name, self._turn = caller.name, caller.turn
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
+
+    def _send(self, command: c.Command[T], conn: object) -> T:
+        return self._run(self._caller.send(command, conn))
 
     def open(
         self,
@@ -125,9 +132,11 @@ class Agent:
             admission.admit(self._caller, results, message_id, conn, exist_ok=exist_ok)
         )
 
-    def dismiss(self, results: References, *, conn: object = None) -> list[Settlement]:
+    def dismiss(
+        self, results: References, *, withheld: bool = False, conn: object = None
+    ) -> list[Settlement]:
         """Settle results without delivering them. They stay readable."""
-        return self._run(admission.dismiss(self._caller, results, conn))
+        return self._run(admission.dismiss(self._caller, results, withheld, conn))
 
     def cancel(self, id: Reference, *, cascade: bool = True, conn: object = None) -> Receipt:
         """End the work now as `cancelled`, and with `cascade` all that was opened for it."""
@@ -168,7 +177,7 @@ class Agent:
 
     def calls(self) -> list[Call]:
         """The calls to this agent that await an answer, oldest first."""
-        return self._run(calls.calls(self._caller))
+        return self._run(reading.calls(self._caller))
 
     def answer(
         self,
@@ -176,11 +185,11 @@ class Agent:
         value: object = None,
         *,
         outcome: str = "succeeded",
-        error: ending.Cause | None = None,
+        error: Cause | None = None,
         conn: object = None,
     ) -> Receipt:
         """Publish the result of a call to this agent."""
-        return self._run(calls.answer(self._caller, call, value, outcome, error, conn))
+        return self._run(ending.answer(self._caller, call, value, outcome, error, conn))
 
     @contextmanager
     def turn(
@@ -233,35 +242,35 @@ class Agent:
         """The names of the agent's transcripts that have entries."""
         return self._run(transcripts.names(self._caller))
 
-    def wake(self, *, conn: object = None) -> None:
+    def wake(self, *, key: str | None = None, conn: object = None) -> bool:
         """Make the agent due, as for new input from its user."""
-        self._run(lifecycle.switch(self._caller, "wake", conn))
+        return self._send(c.Wake(agent=self.name, turn=self._turn, key=key), conn)
 
     def pause(self, *, conn: object = None) -> None:
         """Keep the agent from being due. Its results stay queued."""
-        self._run(lifecycle.switch(self._caller, "pause", conn))
+        self._send(c.Pause(agent=self.name, turn=self._turn), conn)
 
     def resume(self, *, conn: object = None) -> None:
         """Let a paused or stalled agent be due again."""
-        self._run(lifecycle.switch(self._caller, "resume", conn))
+        self._send(c.Resume(agent=self.name, turn=self._turn), conn)
 
     def unload(self, *, conn: object = None) -> None:
         """Record that no process holds the agent in memory; results then come `offline`."""
-        self._run(lifecycle.switch(self._caller, "unload", conn))
+        self._send(c.Unload(agent=self.name, turn=self._turn), conn)
 
-    def reset(self, *, cancel: bool = True, conn: object = None) -> None:
+    def reset(self, *, key: str | None = None, cancel: bool = True, conn: object = None) -> bool:
         """Begin a new conversation. Nothing that the old one asked for will enter it."""
-        self._run(
-            lifecycle.end_conversation(self._caller, for_good=False, cancel=cancel, conn=conn)
-        )
+        command = c.Reset(agent=self.name, turn=self._turn, key=key, cancel=cancel)
+        return self._send(command, conn)
 
     def close_work_item(self, id: str, *, cancel: bool = True, conn: object = None) -> None:
         """Settle the work item's results, present and future, as `work_item_closed`."""
-        self._run(lifecycle.close_work_item(self._caller, id, cancel, conn))
+        command = c.CloseWorkItem(agent=self.name, turn=self._turn, work_item=id, cancel=cancel)
+        self._send(command, conn)
 
     def close(self, *, cancel: bool = True, conn: object = None) -> None:
         """End the agent for good. Its results are `requester_closed`, calls to it `rejected`."""
-        self._run(lifecycle.end_conversation(self._caller, for_good=True, cancel=cancel, conn=conn))
+        self._send(c.Close(agent=self.name, turn=self._turn, cancel=cancel), conn)
 
 
 class Turn(Agent):
@@ -289,7 +298,24 @@ class Turn(Agent):
         conn: object = None,
     ) -> str | None:
         """Wait durably from the end of this turn, with no thread; returns any `handoff`."""
-        return self._run(turns.park(self._caller, tasks, mode, timeout, conn))
+        command = c.Park(
+            agent=self.name,
+            turn=self.id,
+            tasks=None if tasks is None else arguments.ids_of(tasks),
+            mode=arguments.choice(Mode, mode, "mode"),
+            timeout=arguments.as_seconds(timeout),
+        )
+        return self._send(command, conn)
+
+    def unpark(self, *, conn: object = None) -> None:
+        """Drop the parked wait, if there is one."""
+        self._send(c.Unpark(agent=self.name, turn=self.id), conn)
+
+    def hand_over(self, *, delay: Duration = 0, conn: object = None) -> None:
+        """End the turn now, unfinished and with no strike, for another to go on after `delay`."""
+        self._send(
+            c.HandOver(agent=self.name, turn=self.id, delay=arguments.as_seconds(delay)), conn
+        )
 
     def reserve(
         self, results: References, *, message_id: str, exist_ok: bool = False, conn: object = None
@@ -303,10 +329,10 @@ class Turn(Agent):
 
     def confirm(self, message_id: str, *, conn: object = None) -> list[Settlement]:
         """Settle what was reserved, now that its message is durably written."""
-        return self._run(admission.confirm(self._caller, message_id, conn))
+        return self._send(c.Confirm(agent=self.name, turn=self.id, message_id=message_id), conn)
 
     def reconcile(
         self, has_message: Callable[[str], bool | Awaitable[bool]], *, conn: object = None
-    ) -> views.Reconciled:
+    ) -> Reconciled:
         """Ask the transcript about each unconfirmed message, and confirm or release it."""
         return self._run(admission.reconcile(self._caller, has_message, conn))

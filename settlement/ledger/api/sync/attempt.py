@@ -1,9 +1,10 @@
 # Generated from ../aio/attempt.py by `make generate`. Do not edit.
 """A producer's handle on the work that it holds."""
 
-from projections.views import Invocation, Receipt
+from projections.views import Invocation
+from settlement.domain.answers import Receipt
+from settlement.domain.values import Cause
 from settlement.ledger.engine.engine import SyncEngine
-from settlement.ledger.operations import ending
 from settlement.ledger.operations.attempts import AttemptLease
 
 
@@ -40,7 +41,7 @@ class Attempt:
         value: object = None,
         *,
         outcome: str = "succeeded",
-        error: ending.Cause | None = None,
+        error: Cause | None = None,
         conn: object = None,
     ) -> Receipt:
         """End the work with its result."""

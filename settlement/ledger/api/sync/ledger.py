@@ -8,10 +8,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
-from projections.views import Invocation, Receipt, Wake
+from projections.views import Invocation, Wake
 from settlement.concurrency.signals import exit_on_sigterm
+from settlement.domain.answers import Receipt
 from settlement.domain.identity import checked_name
 from settlement.domain.ownership import Requester
+from settlement.domain.values import Cause
 from settlement.ledger.api.sync.agent import Agent
 from settlement.ledger.api.sync.attempt import Attempt
 from settlement.ledger.api.sync.operator import Admin, Audit
@@ -89,7 +91,7 @@ class Ledger:
         value: object = None,
         *,
         outcome: str = "succeeded",
-        error: ending.Cause | None = None,
+        error: Cause | None = None,
         conn: object = None,
     ) -> Receipt:
         """End an invocation with its result. Any process may, any number of times."""
@@ -117,9 +119,9 @@ class Ledger:
                 raise
             self._engine.run(hold.end(None))
 
-    def get(self, id: Reference) -> Invocation:
+    def get(self, id: Reference, *, current: bool = False) -> Invocation:
         """Any agent's invocation as it stands, by its own, its result's or its settlement's id."""
-        return self._engine.run(reading.get(self._engine, id))
+        return self._engine.run(reading.get(self._engine, id, current))
 
     def find_entries(self, name: str, key: str, *, limit: int | None = None) -> list[Entry]:
         """Every agent's entry with this key in its transcript `name`, last written first."""

@@ -3,35 +3,36 @@
 from operator import add, sub
 
 from settlement.domain.invocation import ADMITTED, PENDING, QUEUED, SETTLED
-from settlement.domain.states import AgentState, InvocationState, Tally, updated_agent
+from settlement.domain.states import AgentState, InvocationState, Tally
 
 _NOTHING = Tally()
 
 
 def is_new_call(task: InvocationState) -> bool:
     """True for a call that its target has yet to take up."""
-    untouched = task.request_state is QUEUED and not task.served_by
-    return untouched and task.state is PENDING
+    return task.state is PENDING and not task.taken_up
 
 
 def _weight(agent: AgentState, task: InvocationState) -> tuple[int, ...]:
     """What `task` adds to each field of the agent's tally."""
     if not task.version:
         return _NOTHING
-    own, called = task.agent == agent.name, task.callee == agent.name
+    own, called = task.request.agent == agent.name, task.callee == agent.name
     running, state = own and task.running, task.state if own else None
     return (
         own,
         running,
         state is QUEUED,
-        (state is ADMITTED) + (called and task.request_state is ADMITTED),
+        (state is ADMITTED) + (called and task.call.state is ADMITTED),
         state is SETTLED,
-        running and agent.park is not None and task.park == agent.park.number,
+        running and agent.park is not None and task.delivery.park == agent.park.number,
         called and is_new_call(task),
+        called and task.running and task.taken_up,
+        state is QUEUED and task.delivery.unwanted,
     )
 
 
 def recount(agent: AgentState, before: InvocationState, after: InvocationState) -> AgentState:
     """The agent once one invocation has gone from `before` to `after`."""
     moves = map(sub, _weight(agent, after), _weight(agent, before))
-    return updated_agent(agent, {"tally": Tally._make(map(add, agent.tally, moves))})
+    return agent._replace(tally=Tally._make(map(add, agent.tally, moves)))

@@ -1,0 +1,59 @@
+"""Checks the numbers, times and choices that users pass."""
+
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import TypeVar
+
+from settlement.domain.errors import InvalidArgument
+
+Duration = float | timedelta
+
+DAY = 24 * 3600.0
+MAX_SECONDS = 100 * 365 * DAY
+MAX_COUNT = 2**31 - 2
+
+EARLIEST = datetime.min.replace(tzinfo=UTC)
+
+E = TypeVar("E", bound=StrEnum)
+
+
+def shown(value: object) -> str:
+    """The start of `value`'s repr. Python refuses to print an integer of thousands of digits."""
+    try:
+        return f"{value!r:.60}"
+    except ValueError:
+        return f"a huge {type(value).__name__}"
+
+
+def seconds(duration: Duration, what: str, *, positive: bool = False) -> float:
+    value = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(value, bool) or not isinstance(value, (int, float)):
+        raise InvalidArgument(f"{what} must be seconds or a timedelta, not {shown(duration)}")
+    if not value >= 0 or (positive and value == 0):
+        least = "over 0" if positive else "0 or more"
+        raise InvalidArgument(f"{what} must be {least}: {shown(value)}")
+    return float(min(value, MAX_SECONDS))
+
+
+def deadline(given: Duration | datetime, what: str) -> float | datetime:
+    if not isinstance(given, datetime):
+        return seconds(given, what)
+    if given.utcoffset() is None:
+        raise InvalidArgument(f"a {what} that is a datetime needs a time zone")
+    if given < EARLIEST:
+        raise InvalidArgument(f"a {what} cannot lie before the year 1 in UTC: {given}")
+    return given
+
+
+def count(number: int, what: str, *, least: int = 1) -> int:
+    if isinstance(number, bool) or not isinstance(number, int) or number < least:
+        raise InvalidArgument(f"{what} must be a whole number from {least}, not {shown(number)}")
+    return min(number, MAX_COUNT)
+
+
+def choice(enum: type[E], value: object, what: str) -> E:
+    try:
+        return enum[str(value).strip().upper()]
+    except (KeyError, ValueError):
+        options = ", ".join(enum)
+        raise InvalidArgument(f"{what} must be one of {options}; not {shown(value)}") from None

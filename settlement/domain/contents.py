@@ -1,0 +1,184 @@
+"""The states that a book holds, and the ways to look them up."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from heapq import nsmallest
+from typing import Literal, NamedTuple
+
+from settlement.domain.errors import unknown
+from settlement.domain.identity import invocation_of
+from settlement.domain.invocation import ADMITTED, QUEUED, SETTLED
+from settlement.domain.states import AgentState, InvocationState
+
+
+class Part(NamedTuple):
+    """A part of a ledger that a rule may need. Each kind is named for the method that reads it.
+
+    `name` is an invocation's id for `invocation` and `children`, and else an agent's name.
+    `detail` is the limit of an `inbox`, the id of a `message`, or a `key`'s command and key.
+    """
+
+    kind: Literal[
+        "agent",
+        "invocation",
+        "children",
+        "unsettled",
+        "inbox",
+        "reserved",
+        "calls",
+        "message",
+        "key",
+    ]
+    name: str
+    detail: tuple[str, ...] = ()
+
+
+class Missing(Exception):
+    """A partial book needs these `parts` to go on. Nothing was changed."""
+
+    def __init__(self, *parts: Part) -> None:
+        self.parts = parts
+
+
+class Contents:
+    """Some agents and their invocations.
+
+    Args:
+        agents: States to begin with, as a host has stored them.
+        invocations: Likewise. They must be counted in their agents' tallies already.
+        partial: Whether the host has more than it has put in. A look-up then raises `Missing`
+            until the host has put in all that there is of that `Part`, and added it to `loaded`.
+
+    Attributes:
+        agents: The state of each agent, by name.
+        invocations: The state of each invocation, by id.
+        used: The keys, turn ids and attempt ids that were used, as (agent or invocation, command,
+            key). A partial book asks only for keys, so its host must never repeat an id.
+    """
+
+    def __init__(
+        self,
+        agents: Iterable[AgentState] = (),
+        invocations: Iterable[InvocationState] = (),
+        *,
+        partial: bool = False,
+    ) -> None:
+        self.agents = {agent.name: agent for agent in agents}
+        self.invocations: dict[str, InvocationState] = {}
+        self.used: set[tuple[str, str, str]] = set()
+        self.partial = partial
+        self.loaded: set[Part] = set()
+        # The ids of the invocations that something may yet come of, by owner, parent and callee.
+        self._live: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        for task in invocations:
+            self.put(task)
+
+    def agent(self, name: str) -> AgentState:
+        """The agent's state. Every name has one."""
+        if agent := self.agents.get(name):
+            return agent
+        self._require([Part("agent", name)])
+        return AgentState(name)
+
+    def invocation(self, id: str) -> InvocationState:
+        """The invocation with this own, result or settlement id, or else `UnknownInvocation`."""
+        if task := self.invocations.get(id) or self.find(invocation_of(id)):
+            return task
+        raise unknown(invocation_of(id))
+
+    def find(self, id: str) -> InvocationState | None:
+        """The invocation with this very id, if there is one."""
+        if id not in self.invocations:
+            self._require([Part("invocation", id)])
+        return self.invocations.get(id)
+
+    def several(self, ids: Sequence[str]) -> list[InvocationState]:
+        """The invocations with these ids, or else `UnknownInvocation`."""
+        found = self.existing(ids)
+        return found if len(found) == len(ids) else [self.invocation(id) for id in ids]
+
+    def existing(self, ids: Sequence[str]) -> list[InvocationState]:
+        """Those of the invocations that exist. A partial book asks for all that it lacks."""
+        self._require([Part("invocation", id) for id in ids if id not in self.invocations])
+        return [self.invocations[id] for id in ids if id in self.invocations]
+
+    def current_runs(self, ids: Sequence[str]) -> list[InvocationState]:
+        """For each task of which `ids` name a run, the run that now answers for it."""
+        firsts = self.several(list(dict.fromkeys(task.task_id for task in self.several(ids))))
+        return self.several([first.links.current_run or first.id for first in firsts])
+
+    def children(self, id: str) -> list[InvocationState]:
+        """The running and queued invocations that were opened for this one, oldest first."""
+        found = self._select(Part("children", id), "parent")
+        return oldest_first(task for task in found if task.running or task.state is QUEUED)
+
+    def unsettled(self, agent: str) -> list[InvocationState]:
+        """What the agent has opened and not settled, oldest first."""
+        found = self._select(Part("unsettled", agent), "owner")
+        unsettled = [task for task in found if task.state is not SETTLED]
+        return sorted(unsettled, key=lambda task: task.request.position)
+
+    def inbox(self, agent: str, limit: int = 100) -> list[InvocationState]:
+        """The first `limit` of the agent's queued results, in the order in which they came."""
+        found = self._select(Part("inbox", agent, (str(limit),)), "owner")
+        queued = [task for task in found if task.state is QUEUED]
+        return nsmallest(limit, queued, key=lambda task: task.delivery.position)
+
+    def reserved(self, agent: str) -> list[InvocationState]:
+        """The agent's results that are reserved for an unconfirmed message."""
+        found = self._select(Part("reserved", agent), "owner")
+        reserved = [task for task in found if task.state is ADMITTED]
+        return sorted(reserved, key=lambda task: task.delivery.position)
+
+    def calls(self, agent: str) -> list[InvocationState]:
+        """The calls to the agent that are unanswered or reserved, oldest first."""
+        found = self._select(Part("calls", agent), "callee")
+        return oldest_first(call for call in found if call.running or call.call.state is ADMITTED)
+
+    def message(self, agent: str, message_id: str) -> list[InvocationState]:
+        """The results and calls that this message of the agent holds. It reads every state."""
+        self._require([Part("message", agent, (message_id,))])
+        return oldest_first(
+            task for task in self.invocations.values() if is_in_message(task, agent, message_id)
+        )
+
+    def key(self, agent: str, command: str, key: str) -> bool:
+        """Whether a command of this kind has come to the agent with this key."""
+        self._require([Part("key", agent, (command, key))])
+        return (agent, command, key) in self.used
+
+    def put(self, task: InvocationState) -> None:
+        """Hold this state of an invocation, without counting it towards its agents."""
+        self.invocations[task.id] = task
+        self._index(task, task.state is not SETTLED or task.call.state is ADMITTED)
+
+    def remove(self, id: str) -> None:
+        """Let go of an invocation, without counting that towards its agents."""
+        self._index(self.invocations.pop(id), live=False)
+
+    def _index(self, task: InvocationState, live: bool) -> None:
+        request = task.request
+        for role in ("owner", request.agent), ("parent", request.parent), ("callee", task.callee):
+            if name := role[1]:
+                if live:
+                    self._live[role[0], name][task.id] = None
+                else:
+                    self._live[role[0], name].pop(task.id, None)
+
+    def _select(self, part: Part, role: str) -> list[InvocationState]:
+        self._require([part])
+        return [self.invocations[id] for id in self._live.get((role, part.name), ())]
+
+    def _require(self, parts: list[Part]) -> None:
+        if self.partial and (missing := [part for part in parts if part not in self.loaded]):
+            raise Missing(*missing)
+
+
+def is_in_message(task: InvocationState, agent: str, message_id: str) -> bool:
+    places = (task.agent, task.delivery.message_id), (task.callee, task.call.message_id)
+    return (agent, message_id) in places
+
+
+def oldest_first(tasks: Iterable[InvocationState]) -> list[InvocationState]:
+    """An order that does not depend on the one in which the states were put in."""
+    return sorted(tasks, key=lambda t: (t.request.opened_at, t.request.position, t.agent))

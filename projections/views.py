@@ -1,6 +1,6 @@
 """What users get back, and how each is read off a state."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -51,7 +51,7 @@ class Invocation:
     ended_at: datetime | None
     settled_at: datetime | None
     held: bool
-    """True while an attempt holds the work."""
+    """True while an attempt holds the work, or once a called agent has taken it up."""
     printed_at: datetime | None
     """When a command's live output last grew."""
     created: bool = False
@@ -107,6 +107,8 @@ class Output:
     running: bool
     cut: range = range(0)
     """The offsets of a command's output that are not kept. No page holds any of them."""
+    kind: str = field(default="", compare=False)
+    """The invocation's kind. A command's pages hold what it printed."""
 
     @property
     def more(self) -> bool:
@@ -166,6 +168,8 @@ class AgentStatus:
     queued: int
     reserved: int
     calls: int
+    as_of: datetime = field(default=datetime.fromtimestamp(0, UTC), compare=False)
+    """When this was read, by the ledger's clock."""
     error: Error | None = None
     """What the last failed turn raised, until a turn succeeds."""
 
@@ -181,6 +185,10 @@ def _moment_if_any(seconds: float | None) -> datetime | None:
 
 def size_of(*bodies: Body | None) -> int:
     return sum([body.size for body in bodies if body])
+
+
+def _is_taken_up(call: InvocationState) -> bool:
+    return call.call.served_by is not None or call.call.state is not State.QUEUED
 
 
 def invocation(
@@ -213,7 +221,7 @@ def invocation(
         opened_at=moment(task.request.opened_at),
         ended_at=_moment_if_any(task.result.persisted_at),
         settled_at=_moment_if_any(task.delivery.settled_at),
-        held=task.work.attempt is not None,
+        held=task.work.attempt is not None or (task.running and _is_taken_up(task)),
         printed_at=_moment_if_any(task.work.printed_at),
         created=created,
     )
@@ -283,5 +291,6 @@ def status(agent: AgentState, now: float, error: Error | None = None) -> AgentSt
         queued=agent.tally.queued,
         reserved=agent.tally.reserved,
         calls=agent.tally.calls,
+        as_of=moment(now),
         error=error,
     )

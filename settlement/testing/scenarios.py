@@ -55,7 +55,7 @@ def result_after_the_wait_budget_is_spent(stage: Stage) -> None:
         stage.expect_seen("a")
         expect(not count("Background tasks have ended", stage.seen), "the wait held it back")
 
-    stage.run("Look up a.", lambda: [_start("a")], *[lambda: [_wait(0)]] * 3, spent, answered)
+    stage.run("Look up a.", lambda: [_start("a")], *[lambda: [_wait(0.01)]] * 3, spent, answered)
 
 
 def one_result_by_every_route(stage: Stage) -> None:

@@ -3,57 +3,15 @@
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import timedelta
 from uuid import uuid4
 from xml.etree import ElementTree
 
 import pytest
 
-from settlement import AlreadySettled, AsyncLedger, KeyConflict, Ledger
-from settlement.integrations.tools import TaskTools
-from tests.support.bridge import Bridge
+from settlement import AlreadySettled, KeyConflict
 from tests.support.helpers import eventually
-
-RESEARCHER = {"researcher": "Looks things up."}
-
-
-class Model:
-    """Calls the tools, and stores their replies as a loop would."""
-
-    def __init__(self, ledger, bound):
-        self.ledger, self.bound = ledger, bound
-
-    def call(self, name, arguments=None, **more):
-        return self.bound.call(name, arguments or more, key=uuid4().hex)
-
-    def start(self, input="q", target="researcher"):
-        return re.search(r"inv_\w+", self.call("task_start", target=target, input=input).text)[0]
-
-    def store(self, reply, message_id="m"):
-        with self.ledger.transaction() as conn:
-            return self.bound.admit(reply.receipts, message_id=message_id, conn=conn)
-
-
-@pytest.fixture
-def connect_model(url, api):
-    with closing(Bridge()) as bridge:
-        raw = AsyncLedger(url) if api == "async" else Ledger(url)
-        wrap = bridge.wrap if api == "async" else lambda handle: handle
-        with wrap(raw) as ledger:
-            yield lambda **options: Model(
-                ledger, wrap(TaskTools(RESEARCHER, **options).bind(raw.agent("chat")))
-            )
-            assert ledger.audit.verify().problems == []
-
-
-@pytest.fixture
-def model(connect_model):
-    return connect_model()
-
-
-one_setup = pytest.mark.parametrize(("url", "api"), [("sqlite", "sync")], indirect=True)
-"""For what depends on neither the database nor the API."""
+from tests.support.model import connect_model as connect_model, model as model, one_setup
 
 
 def test_a_wait_returns_the_result_and_only_admission_settles_it(model):
@@ -192,13 +150,27 @@ class TestWaiting:
 
     def test_a_spent_budget_stops_blocking_but_not_looking(self, model):
         first, second = model.start(), model.start()
-        replies = [model.call("task_wait", timeout_seconds=0) for _ in "12"]
+        replies = [model.call("task_wait", timeout_seconds=0.01) for _ in "12"]
         assert ["Do not wait again" in reply.text for reply in replies] == [False, True]
         assert model.call("task_wait", timeout_seconds=1e9).is_error
         model.ledger.publish(first, "here")
         assert "here" in model.call("task_wait").text
         threading.Timer(0.05, model.ledger.publish, [second, "blocks again"]).start()
         assert "blocks again" in model.call("task_wait").text
+
+    def test_looking_spends_no_budget(self, model):
+        delivered, slow = model.start(), model.start()
+        model.ledger.publish(delivered, "early")
+        model.store(model.call("task_wait"))
+        for _ in range(3):
+            looks = [
+                model.call("task_wait", timeout_seconds=0),
+                model.call("task_wait", task_ids=[delivered]),
+                model.call("task_output", task_id=slow, until="x", timeout_seconds=0),
+            ]
+            assert not any("Do not wait again" in look.text or look.is_error for look in looks)
+        threading.Timer(0.05, model.ledger.publish, [slow, "it blocked"]).start()
+        assert "it blocked" in model.call("task_wait", timeout_seconds=60).text
 
     def test_results_behind_an_unstored_large_one_are_reached(self, connect_model):
         model = connect_model(max_bytes=10)
@@ -275,7 +247,7 @@ class TestReading:
         model.store(model.call("task_output", task_id=delivered))
         digest, listed = model.bound.digest(), model.call("task_list").text
         statuses = r'id="(\w+)".* status="([\w ]+)"'
-        outstanding = {ready: "result ready", running: "running"}
+        outstanding = {ready: "result ready", running: "waiting for a worker"}
         assert dict(re.findall(statuses, digest)) == outstanding
         assert dict(re.findall(statuses, listed)) == outstanding | {delivered: "delivered"}
         assert "secret body" not in digest + listed

@@ -8,7 +8,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from settlement.integrations.tools import shell
+
 SHELL = "shell"
+
+SMALLEST_REPLY = 1024
+"""Bytes that a reply may take whatever `max_bytes` is, since its ids and advice need room."""
 
 
 class Mistake(Exception):
@@ -39,8 +44,12 @@ class Policy:
 
     @property
     def targets(self) -> dict[str, str]:
-        shell = {} if self.shell is None else {SHELL: "Runs the input as a shell command."}
-        return {**self.subagents, **self.agents, **shell}
+        commands = {} if self.shell is None else {SHELL: shell.description(shell.find())}
+        return {**self.subagents, **self.agents, **commands}
+
+    @property
+    def reply_bytes(self) -> int:
+        return max(self.max_bytes, SMALLEST_REPLY)
 
 
 def _ids(given: object) -> object:
@@ -65,6 +74,7 @@ def _word(given: object) -> object:
 
 
 Seconds = Annotated[float, Field(ge=0)]
+Offset = Annotated[int, Field(ge=0, lt=10**13)]
 TaskId = Annotated[str, BeforeValidator(_one_id)]
 
 
@@ -89,8 +99,13 @@ class Wait(Arguments):
 
 class Read(Arguments):
     task_id: TaskId
-    offset: Annotated[int, Field(ge=0)] = 0
+    offset: Offset | None = None
     again: bool = False
+    before: Offset = 0
+    until: Annotated[str, Field(max_length=1000)] = Field(
+        default="", validation_alias=AliasChoices("until", "pattern", "wait_for")
+    )
+    timeout_seconds: Seconds | None = None
 
 
 class List(Arguments):
@@ -164,11 +179,18 @@ def specs(policy: Policy) -> list[Spec]:
         ),
         _spec(
             "task_output",
-            "Read one task without waiting: its result, the next page of a result that was cut, "
-            "or the progress and output so far of a running one.",
+            "Read one task: its result, another page of a result that was cut, or the progress "
+            "and latest output of a running one. It waits only if you give `until`.",
             task_id=task_id,
-            offset=_field("integer", "Where to read from, as the previous page gave it."),
+            offset=_field("integer", "Read forward from this byte. Leave out for the latest."),
             again=_field("boolean", "Repeat a delivered result that you can no longer see."),
+            before=_field("integer", "Read the output that comes before this byte."),
+            until=_field(
+                "string",
+                "Wait until a line of output, from `offset` on, matches this pattern: a regular "
+                "expression, in any case. For example, a server's ready line.",
+            ),
+            timeout_seconds=_field("number", f"For `until`. At most {cap}, which is the default."),
         ),
         _spec("task_list", "List this conversation's background tasks and where each stands."),
         _spec("task_cancel", "Stop a task, and the tasks that it started.", task_id=task_id),

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from settlement import (
     Agent,
+    AgentStatus,
     AsyncAgent,
     Invocation,
+    Kind,
     NotOwner,
     Result,
     ResultErased,
@@ -23,13 +25,24 @@ from settlement import (
     start_command_async,
 )
 from settlement.integrations.blocking import resolved
-from settlement.integrations.tools import catalog, wording
+from settlement.integrations.tools import catalog, shell, wording
 from settlement.integrations.tools.catalog import Mistake, Policy
+from settlement.integrations.tools.patterns import Search
+from settlement.integrations.tools.reading import Reader
 
 _CUT = ":cut"
 """Ends the receipt of a result of which the text holds only the start."""
 
-_LATER = "Results arrive by themselves in a later turn."
+_STOP_WAITING = (
+    "Do not wait again: do other work, or end your turn. "
+    "Results arrive by themselves in a later turn."
+)
+_MORE = "More results are ready. Call task_wait for them."
+_LEAST_LIST = 100
+"""Bytes for the heading of a list of tasks, and the count of those that it leaves out."""
+
+_LOOK_EVERY = 0.1
+"""Seconds between two looks for a pattern."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +60,9 @@ class Collected(NamedTuple):
     results: list[Result]
     running: list[str]
     more: bool
+
+
+_NOTHING = Collected([], [], more=False)
 
 
 def listed(receipts: Iterable[str]) -> list[str]:
@@ -96,6 +112,7 @@ class ToolSession:
         # Admission does not shrink this: a parallel call may have read the result before it.
         self._handed_out = _result_ids(unstored)
         self._lock = threading.Lock()
+        self._reader = Reader(agent, policy.max_bytes)
 
     async def call(self, name: str, given: str | Mapping[str, object] | None, key: str) -> Reply:
         try:
@@ -115,13 +132,15 @@ class ToolSession:
         except (UnknownInvocation, NotOwner):
             # One answer for both, which tells nothing of other conversations.
             advice = "That is not the id of a task of yours. Copy ids whole; task_list shows all."
-            text = f"{advice}\n{await self.digest()}".strip()
+            text = f"{advice}\n{await self.digest(self._room(advice))}".strip()
         except ResultErased:
             text = "That result is no longer kept. Start the task again if you need it."
         except UnstorableValue:
             text = "The input is too large. Start the task with a shorter one."
         except Mistake as mistake:
             text = wording.printable(str(mistake))
+            if len(text.encode()) > self.policy.reply_bytes:
+                text = text.encode()[: self._room("…")].decode(errors="ignore") + "…"
         return Reply(text, is_error=True)
 
     async def late(self, unstored: Iterable[str]) -> Reply | None:
@@ -129,8 +148,7 @@ class ToolSession:
         found = await self._collect(None, "any", 0)
         if not found.results:
             return None
-        reply = await self._reply(found._replace(running=[]))
-        return replace(reply, text=f"Background tasks have ended. {reply.text}")
+        return await self._reply(found._replace(running=[]), before="Background tasks have ended. ")
 
     def take_back(self, receipts: Iterable[str]) -> None:
         """Offer these results again, since the reply that held them was dropped."""
@@ -147,10 +165,10 @@ class ToolSession:
         started = {task.key: task.id for task in tasks}
         return [wording.interrupted(started.get(storable_key(key))) for key in keys]
 
-    async def digest(self) -> str:
+    async def digest(self, room: int | None = None) -> str:
         tasks = await self._tasks(State.PENDING, State.PRODUCED, State.QUEUED)
         heading = f"Outstanding background tasks. {wording.DATA_NOTICE}"
-        return f"{heading}\n{wording.tasks(tasks)}" if tasks else ""
+        return await self._listing(heading, tasks, room or self._room()) if tasks else ""
 
     async def _start(self, start: catalog.Start, key: str) -> Reply:
         task = await self._open(start, key)
@@ -158,8 +176,8 @@ class ToolSession:
         if not start.wait_seconds:
             return Reply(wording.started(task.id))
         found = await self._collect([task.id], "any", start.wait_seconds)
-        reply = await self._reply(found, otherwise="Its result was already delivered.")
-        return replace(reply, text=f"Started task {task.id}.\n{reply.text}")
+        started = f"Started task {task.id}.\n"
+        return await self._reply(found, "Its result was already delivered.", before=started)
 
     async def _parent(self) -> str | None:
         """The invocation that new tasks are for, and are cancelled with."""
@@ -189,47 +207,92 @@ class ToolSession:
             raise Mistake(f"There is no target {target!r:.80}. Use: {', '.join(policy.targets)}.")
         if any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in start.input):
             raise Mistake("A command cannot hold NUL or a lone surrogate. Write it as an escape.")
-        argv, options = (
-            ["/bin/sh", "-c", start.input],
-            {"deadline": policy.deadline, "parent": parent, **policy.shell},
-        )
+        argv = [shell.find(), "-c", start.input]
+        options = {"deadline": policy.deadline, "parent": parent, **shell.options(policy.shell)}
         if isinstance(agent, AsyncAgent):
             return await start_command_async(agent, key, argv, **options)
         return start_command(agent, key, argv, **options)
 
     async def _wait(self, wait: catalog.Wait) -> Reply:
-        spent = self.empty_waits >= self.policy.empty_waits
-        timeout = self.policy.max_wait if wait.timeout_seconds is None else wait.timeout_seconds
-        # A spent budget forbids blocking, never looking.
-        found = await self._collect(wait.task_ids or None, wait.mode, 0 if spent else timeout)
+        timeout = self._patience(wait.timeout_seconds)
+        found = await self._collect(wait.task_ids or None, wait.mode, timeout)
         nothing = "Nothing to wait for: those tasks have ended and their results were delivered."
-        reply = await self._reply(found, nothing if wait.task_ids else "No tasks are outstanding.")
-        if found.results:
-            return reply
+        otherwise = nothing if wait.task_ids else "No tasks are outstanding."
+        if found.results or not found.running or wait.timeout_seconds == 0:
+            return await self._reply(found, otherwise)
+        advice, refused = self._count_empty_wait()
+        reply = await self._reply(found, otherwise, room=self._room(advice))
+        return Reply(reply.text + advice, is_error=refused)
+
+    def _patience(self, asked: float | None) -> float:
+        """How long a wait may block. A spent budget forbids blocking, never looking."""
+        if self.empty_waits >= self.policy.empty_waits:
+            return 0
+        return self.policy.max_wait if asked is None else min(asked, self.policy.max_wait)
+
+    def _count_empty_wait(self) -> tuple[str, bool]:
+        """The advice that the reply ends with, and whether this wait was not allowed to block."""
         self.empty_waits += 1
-        if self.empty_waits < self.policy.empty_waits:
-            return reply
-        advice = f"Do not wait again: do other work, or end your turn. {_LATER}"
-        return Reply(f"{reply.text}\n{advice}", is_error=spent)
+        left = self.policy.empty_waits - self.empty_waits
+        return "" if left > 0 else f"\n{_STOP_WAITING}", left < 0
 
     async def _output(self, read: catalog.Read) -> Reply:
-        id, most = read.task_id, self.policy.max_bytes
-        found = (
-            Collected([], [], more=False) if read.offset else await self._collect([id], "any", 0)
-        )
-        if found.results or not (read.offset or read.again or found.running):
-            return await self._reply(
-                found,
-                otherwise="That result was already delivered. If you can no longer see it, "
-                "call task_output with again=true.",
-            )
-        page = await resolved(self.agent.output(id, offset=read.offset, max_bytes=most))
+        if read.until:
+            return await self._output_until(read)
+        found = _NOTHING
+        if not (read.offset or read.before):
+            found = await self._collect([read.task_id], "any", 0)
+        return await self._show_output(read, found, self._room())
+
+    async def _output_until(self, read: catalog.Read) -> Reply:
+        id, search = read.task_id, Search(read.until, read.offset or 0)
+        give_up, pause = time.monotonic() + self._patience(read.timeout_seconds), 0.0
+        while True:
+            found = await self._collect([id], "any", pause)
+            line = await search.look(self._reader, id)
+            pause = min(give_up - time.monotonic(), _LOOK_EVERY)
+            if line is not None or not found.running or pause <= 0:
+                break
+        advice, refused = "", False
+        if line is not None:
+            verdict, self.empty_waits = wording.found(id, line), 0
+        else:
+            verdict = wording.not_found(is_expression=search.is_expression)
+            if found.running and read.timeout_seconds != 0:
+                advice, refused = self._count_empty_wait()
+        after = f"\n{verdict}{advice}"
+        reply = await self._show_output(catalog.Read(task_id=id), found, self._room(after))
+        return replace(reply, text=reply.text + after, is_error=refused)
+
+    async def _show_output(self, read: catalog.Read, found: Collected, room: int) -> Reply:
+        if found.results:
+            return await self._reply(found, room=room)
+        id, reader = read.task_id, self._reader
+        page = await reader.read(id, 0, 1)  # It also checks whose task this is.
         if found.running and not page.running:  # It has just ended, so this is its result.
-            return await self._output(read)
-        lines = [(await self._reply(found)).text if found.running else wording.DATA_NOTICE]
-        if page.size or not page.running:
-            lines.append(wording.page(id, page))
-        return Reply("\n".join(lines))
+            return await self._show_output(read, await self._collect([id], "any", 0), room)
+        heading, is_command = wording.DATA_NOTICE, page.kind == Kind.COMMAND
+        if found.running:
+            heading += f"\n{await self._still_running(found.running, room // 2)}"
+        room -= len(heading.encode()) + 1
+        if page.running and not page.size:
+            return Reply(heading)
+        if read.before and is_command:
+            text = await reader.page_before(id, read.before, room)
+        elif read.before:
+            raise Mistake("`before` is for the output of commands. Read this result by `offset`.")
+        elif read.offset or (read.offset == 0 and is_command):
+            text = await reader.page_from(id, read.offset, room, is_command=is_command)
+        elif page.running:
+            text = await reader.latest(id, room)
+        elif read.again:
+            text = (await reader.result(await resolved(self.agent.result(id)), room)).text
+        else:
+            return Reply(
+                "That result was already delivered. If you can no longer see it, "
+                "call task_output with again=true."
+            )
+        return Reply(f"{heading}\n{text}")
 
     async def _list(self) -> Reply:
         tasks: list[Invocation] = await resolved(self.agent.tasks())
@@ -237,7 +300,22 @@ class ToolSession:
             return Reply("No tasks have been started.")
         # The list is cut from the front, and the outstanding tasks matter most.
         tasks.sort(key=lambda task: task.state is not State.SETTLED)
-        return Reply(f"{wording.DATA_NOTICE}\n{wording.tasks(tasks)}")
+        return Reply(await self._listing(wording.DATA_NOTICE, tasks, self._room()))
+
+    async def _listing(self, heading: str, tasks: Sequence[Invocation], room: int) -> str:
+        room -= len(heading.encode()) + 1
+        status: AgentStatus = await resolved(self.agent.status())
+        return f"{heading}\n{wording.tasks(tasks, status.as_of, room)}"
+
+    async def _still_running(self, ids: Sequence[str], room: int) -> str:
+        tasks = await self._tasks(State.PENDING, State.PRODUCED)
+        if running := [task for task in tasks if task.id in ids]:
+            return await self._listing("Still running in the background:", running, room)
+        return "More results have just come. Call task_wait for them."
+
+    def _room(self, beside: str = "") -> int:
+        """The bytes that a reply has left, with this text in it."""
+        return self.policy.reply_bytes - len(beside.encode()) - 1
 
     async def _tasks(self, *states: State) -> list[Invocation]:
         found: dict[str, Invocation] = {}
@@ -266,23 +344,30 @@ class ToolSession:
                 if task.result_id not in self._handed_out and (ids is None or task.id in ids)
             ]
             if not ids:
-                return Collected([], [], more=False)
+                return _NOTHING
 
-    async def _reply(self, found: Collected, otherwise: str = "") -> Reply:
-        lines, receipts = [wording.DATA_NOTICE], []
-        for result in found.results:
-            page = None
-            if result.truncated and result.value is not None:
-                page = await resolved(self.agent.output(result.id, max_bytes=self.policy.max_bytes))
-            lines.append(wording.result(result, page))
-            receipts.append(result.id + _CUT if result.truncated else result.id)
+    async def _reply(
+        self, found: Collected, otherwise: str = "", *, before: str = "", room: int | None = None
+    ) -> Reply:
+        """The results that fit, and the tasks that still run. The other results stay queued."""
+        lines, receipts, more = [before + wording.DATA_NOTICE], [], found.more
+        room = (room or self._room()) - len(lines[0].encode())
+        several = more or len(found.results) > 1
+        spare = (len(_MORE) + 1) * several + max(room // 16, _LEAST_LIST) * bool(found.running)
+        for number, result in enumerate(found.results):
+            shown = await self._reader.result(result, room - spare - 1)
+            taken = len(shown.text.encode()) + 1
+            if number and (shown.is_cut or taken > room - spare):
+                self.take_back([later.id for later in found.results[number:]])
+                more = True
+                break
+            lines.append(shown.text)
+            receipts.append(result.id + _CUT if shown.is_cut else result.id)
+            room -= taken
             self.empty_waits = 0
-        if found.more:
-            lines.append("More results are ready. Call task_wait for them.")
+        if more:
+            lines.append(_MORE)
+            room -= len(_MORE) + 1
         if found.running:
-            tasks = await self._tasks(State.PENDING, State.PRODUCED)
-            if running := [task for task in tasks if task.id in found.running]:
-                lines += ["Still running in the background:", wording.tasks(running)]
-            else:
-                lines.append("More results have just come. Call task_wait for them.")
-        return Reply("\n".join(lines) if lines[1:] else otherwise, tuple(receipts))
+            lines.append(await self._still_running(found.running, room - 1))
+        return Reply("\n".join(lines) if lines[1:] else before + otherwise, tuple(receipts))

@@ -18,11 +18,12 @@ class TaskTools:
     Args:
         subagents: What each `Worker` target is for, by name. The model reads this.
         agents: Likewise for existing agents that may be called.
-        shell: True lets the model run any shell command, with this process's rights and
-            environment. A dict does too, and gives options for `start_command`.
+        shell: True lets the model run any shell command, with this process's rights and a clean
+            environment. A dict does too, and gives options for `start_command`; its `env` is
+            added to that environment.
         max_wait: The longest that one call may block.
-        empty_waits: After this many waits in a row with no result, waits stop blocking.
-        max_bytes: How much of the results, before escaping, one reply may hold.
+        empty_waits: After this many waits in a row that blocked in vain, waits stop blocking.
+        max_bytes: The size of a whole reply, in UTF-8. Below 1,024 it limits only the results.
         deadline: How long a task may take before it is `timed_out`.
         max_attempts: How many workers may take a subagent's task, if they die or shut down.
     """
@@ -152,4 +153,6 @@ def _shell(shell: bool | Mapping[str, Any]) -> dict[str, Any] | None:
         raise InvalidArgument(f"shell must be True, False or a dict of options, not {shell!r}")
     if unknown := shell.keys() - CommandOptions.__optional_keys__:
         raise InvalidArgument(f"shell: start_command has no option {unknown.pop()!r}")
+    if not isinstance(shell.get("env") or {}, Mapping):
+        raise InvalidArgument("shell: env must be a dict from name to text")
     return dict(shell)

@@ -1,6 +1,7 @@
 """Reads invocations and their bodies. Nothing here consumes anything."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from projections import pages, printed, rows, views
@@ -221,7 +222,7 @@ async def output(
         task = await _readable(reader, caller, reference)
         while task.running or (task.work.output_size and not task.result.value):
             if live := await live_output.page(engine, session, task, offset, max_bytes):
-                return live
+                return replace(live, kind=task.request.kind)
             task = await live_output.reload(session, task)
         # A result never changes, so the one being paged through is decoded only once.
         paged = engine.last_paged
@@ -233,6 +234,6 @@ async def output(
             paged = (task.id, task.result.persisted_at), kept, isinstance(whole, str)
         page = paged[1].page(offset, max_bytes, text=paged[2])
         engine.last_paged = paged if page.more else None
-        return page
+        return replace(page, kind=task.request.kind)
 
     return await engine.read(job)

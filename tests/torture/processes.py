@@ -23,6 +23,9 @@ from tests.torture.producers import Dispatcher, WorkerProcess
 EXIT_WITHIN = 30
 """Seconds after a SIGTERM. The process may first have to wait for a lock, or for the server."""
 
+_MARK = "PYTHON_TORTURE_RUN"
+"""Tells this run's supervisors from others. They inherit only such variables as `PYTHON*`."""
+
 
 class Processes:
     def __init__(self, context, database, chance, seconds):
@@ -127,7 +130,7 @@ class Processes:
         for _, pid in records.whole(records.lines(self.context.directory / "commands")[-10:]):
             with suppress(psutil.Error):
                 process = psutil.Process(pid)
-                if process.environ().get("TORTURE_RUN") == str(self.context.directory):
+                if process.environ().get(_MARK) == str(self.context.directory):
                     yield process
 
     def _replace(self, slot):
@@ -151,7 +154,7 @@ class Processes:
         signal.alarm(int(self.seconds) + 60)  # It ends even if the run itself is killed.
         sys.unraisablehook = _exit_from_a_finalizer
         logging.disable(logging.ERROR)
-        os.environ["TORTURE_RUN"] = str(self.context.directory)
+        os.environ[_MARK] = str(self.context.directory)
         self.context.take_slot(slot)
         self.context.url = self.database.url_for_a_process()
         self.actors[slot].run()

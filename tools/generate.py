@@ -21,7 +21,11 @@ SOURCE, TARGET = ROOT / "settlement/ledger/api/aio", ROOT / "settlement/ledger/a
 PROTOCOL = ROOT / "docs/protocol.md"
 
 HANDLES = ("Ledger", "Agent", "Turn", "Attempt", "Transcript", "Audit", "Admin")
-RENAMES = {f"Async{name}": name for name in HANDLES} | {"aio": "sync", "engine_asyncio": "engine"}
+RENAMES = {f"Async{name}": name for name in HANDLES} | {
+    "AbstractAsyncContextManager": "AbstractContextManager",
+    "aio": "sync",
+    "engine_asyncio": "engine",
+}
 
 REFERENCE_INTRO = """\
 <!-- Generated from the docstrings by `make generate`. Do not edit. -->

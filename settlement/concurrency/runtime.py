@@ -8,8 +8,6 @@ import inspect
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import AbstractAsyncContextManager, nullcontext
-from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
@@ -41,24 +39,13 @@ class Signal(Protocol):
         """Take the nudge; False if none came in time."""
 
 
-class Seats(Protocol):
-    """A semaphore."""
-
-    async def take(self, timeout: float) -> bool: ...
-
-    def give(self) -> None: ...
-
-
 class Runtime(Protocol):
-    def signal(self) -> Signal: ...
+    """How code waits: by blocking its thread, or on an event loop."""
 
-    def seats(self, count: int) -> Seats: ...
+    def signal(self) -> Signal: ...
 
     def current(self) -> object:
         """The thread or task that is running."""
-
-    def exclusive(self, connection: object) -> AbstractAsyncContextManager[object]:
-        """Keep tasks that share a connection from interleaving their writes."""
 
     async def sleep(self, seconds: float) -> None: ...
 
@@ -70,6 +57,8 @@ class Runtime(Protocol):
 
 
 class ThreadSignal:
+    """A `Signal` that a thread blocks on."""
+
     def __init__(self) -> None:
         self._armed = threading.Lock()
         self._armed.acquire()
@@ -87,38 +76,14 @@ class ThreadSignal:
         return self.take(timeout)
 
 
-class ThreadSeats:
-    """`threading.Semaphore` is written in Python, and this is on the path of every call."""
-
-    def __init__(self, count: int) -> None:
-        self._free = SimpleQueue[bool]()
-        for _ in range(count):
-            self.give()
-
-    async def take(self, timeout: float) -> bool:
-        try:
-            return self._free.get(timeout=timeout)
-        except Empty:
-            return False
-
-    def give(self) -> None:
-        self._free.put(True)
-
-
 class Blocking:
     """The runtime of `Ledger`, and of the background threads."""
 
     def signal(self) -> Signal:
         return ThreadSignal()
 
-    def seats(self, count: int) -> Seats:
-        return ThreadSeats(count)
-
     def current(self) -> object:
         return threading.get_ident()
-
-    def exclusive(self, connection: object) -> AbstractAsyncContextManager[object]:
-        return nullcontext()
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)

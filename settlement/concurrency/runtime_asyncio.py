@@ -3,13 +3,10 @@
 import asyncio
 import math
 import threading
-import time
-from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, suppress
-from weakref import WeakValueDictionary
+from contextlib import suppress
 
-from settlement.concurrency.runtime import Seats, Signal, T
+from settlement.concurrency.runtime import Signal, T
 
 
 class LoopSignal:
@@ -48,66 +45,14 @@ class LoopSignal:
         return nudged
 
 
-class LoopSeats:
-    """A fair semaphore. One timer serves all who wait, since a timer each would cost more."""
-
-    def __init__(self, count: int) -> None:
-        self._free = count
-        self._queue: deque[tuple[asyncio.Future[bool], float]] = deque()
-        self._timed_on: asyncio.AbstractEventLoop | None = None
-
-    async def take(self, timeout: float) -> bool:
-        if self._free:
-            self._free -= 1
-            return True
-        loop = asyncio.get_running_loop()
-        seated: asyncio.Future[bool] = loop.create_future()
-        self._queue.append((seated, time.monotonic() + timeout))
-        if self._timed_on is not loop:
-            self._time_out(loop)
-        try:
-            return await seated
-        except asyncio.CancelledError:
-            if not seated.cancelled() and seated.result():
-                self.give()
-            raise
-
-    def give(self) -> None:
-        while self._queue:
-            seated, _ = self._queue.popleft()
-            if not seated.done():
-                seated.set_result(True)
-                return
-        self._free += 1
-
-    def _time_out(self, loop: asyncio.AbstractEventLoop) -> None:
-        now = time.monotonic()
-        for seated, give_up in self._queue:
-            if give_up < now and not seated.done():
-                seated.set_result(False)
-        self._queue = deque(entry for entry in self._queue if not entry[0].done())
-        self._timed_on = loop if self._queue else None
-        if self._queue:
-            loop.call_later(0.25, self._time_out, loop)
-
-
 class Asyncio:
     """The runtime of `AsyncLedger`."""
-
-    def __init__(self) -> None:
-        self._locks: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     def signal(self) -> Signal:
         return LoopSignal()
 
-    def seats(self, count: int) -> Seats:
-        return LoopSeats(count)
-
     def current(self) -> object:
         return asyncio.current_task()
-
-    def exclusive(self, connection: object) -> AbstractAsyncContextManager[object]:
-        return self._locks.setdefault(id(connection), asyncio.Lock())
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

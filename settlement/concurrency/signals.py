@@ -6,26 +6,37 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-_users = 0
+_users: set[object] = set()
 
 
 def _exit(number: int, frame: object) -> NoReturn:
     raise SystemExit(128 + number)
 
 
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+def catch_sigterm(user: object) -> None:
+    """Raise `SystemExit` on SIGTERM: only in the main thread, and with no handler of the user's."""
+    if _in_main_thread() and signal.getsignal(signal.SIGTERM) in (signal.SIG_DFL, _exit):
+        _users.add(user)
+        signal.signal(signal.SIGTERM, _exit)
+
+
+def release_sigterm(user: object) -> None:
+    """Undo `catch_sigterm`, once every user has. Safe to repeat."""
+    _users.discard(user)
+    if not _users and _in_main_thread() and signal.getsignal(signal.SIGTERM) is _exit:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 @contextmanager
 def exit_on_sigterm() -> Iterator[None]:
-    """Only in the main thread, and only if the program has no handler of its own."""
-    global _users
-    in_main = threading.current_thread() is threading.main_thread()
-    if not in_main or signal.getsignal(signal.SIGTERM) not in (signal.SIG_DFL, _exit):
-        yield
-        return
-    _users += 1  # Tasks leave their blocks in any order.
-    signal.signal(signal.SIGTERM, _exit)
+    """`catch_sigterm` for the length of a block."""
+    user = object()
     try:
+        catch_sigterm(user)
         yield
     finally:
-        _users -= 1
-        if not _users and signal.getsignal(signal.SIGTERM) is _exit:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        release_sigterm(user)

@@ -10,11 +10,13 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, Self
+from functools import partial
+from typing import Any, Self
 
 from projections import rows
 from settlement.concurrency.runtime import drive
 from settlement.concurrency.signals import exit_on_sigterm
+from settlement.concurrency.slots import Slot, current_slot
 from settlement.domain.errors import (
     InvalidArgument,
     LedgerClosed,
@@ -23,19 +25,17 @@ from settlement.domain.errors import (
 from settlement.domain.identity import checked_name
 from settlement.ledger import arguments
 from settlement.ledger.api.aio.attempt import AsyncAttempt
+from settlement.ledger.api.aio.ledger import AsyncLedger
 from settlement.ledger.api.sync.attempt import Attempt
+from settlement.ledger.api.sync.ledger import Ledger
 from settlement.ledger.engine.engine import SyncEngine
 from settlement.ledger.engine.engine_asyncio import AsyncEngine
 from settlement.ledger.operations import expiry
 from settlement.ledger.operations.attempts import AttemptLease, claim
 from settlement.producers.publishing import publish_patiently
 from settlement.store import queries
-from settlement.store.session import Session
+from settlement.store.session import Locked, Session, json_list
 from settlement.store.threaded import Threaded
-
-if TYPE_CHECKING:
-    from settlement.ledger.api.aio.ledger import AsyncLedger
-    from settlement.ledger.api.sync.ledger import Ledger
 
 LOOK_EVERY = 0.5
 """Seconds between looks for work that no notification told of, and for lapsed leases."""
@@ -69,11 +69,16 @@ class Worker:
             isinstance(functions, Mapping) and functions and all(map(callable, functions.values()))
         ):
             raise InvalidArgument("a worker needs a dict from target name to function")
+        if not isinstance(ledger, Ledger | AsyncLedger):
+            raise InvalidArgument(
+                f"a worker needs a Ledger or an AsyncLedger, not a {type(ledger).__name__}"
+            )
         self._ledger_engine = ledger._engine
         self._functions = {checked_name(name, "target"): f for name, f in functions.items()}
         self._concurrency = arguments.count(concurrency, "concurrency")
         self._grace = arguments.seconds(grace, "grace")
         self._busy: dict[AttemptLease, threading.Thread] = {}
+        self._slots: dict[AttemptLease, Slot] = {}
         self._stopping = threading.Event()
         self._resources = ExitStack()
 
@@ -138,57 +143,69 @@ class Worker:
                 thread.join(max(give_up + 1 - time.monotonic(), 0))
 
     def _claim(self) -> None:
-        sweep_at = 0.0
-        with self._watch:
-            while not self._stopping.is_set():
-                try:
-                    if time.monotonic() >= sweep_at:
-                        sweep_at = time.monotonic() + LOOK_EVERY
-                        drive(expiry.sweep(self._engine, patience=1))
-                    if self._fill():
-                        continue
-                except LedgerClosed:
-                    self.stop()
-                    return
-                except SettlementError as error:
-                    log.warning("the worker cannot look for work; trying again: %s", error)
-                drive(self._watch.wait(LOOK_EVERY))
+        drive(self._watch.during(self._keep_claiming()))
 
-    def _fill(self) -> bool:
+    async def _keep_claiming(self) -> None:
+        sweep_at = 0.0
+        while not self._stopping.is_set():
+            try:
+                if time.monotonic() >= sweep_at:
+                    more = await expiry.sweep_until(self._engine, time.monotonic() + 1)
+                    sweep_at = 0 if more else time.monotonic() + LOOK_EVERY
+                if await self._fill() or not sweep_at:
+                    continue
+            except LedgerClosed:
+                self.stop()
+                return
+            except SettlementError as error:
+                log.warning("the worker cannot look for work; trying again: %s", error)
+            # Nothing tells of an agent's release, or of a slot that its held function gave up.
+            some_held = self._engine.resources.backend.has_found_held_agents
+            await self._watch.wait(LOOK_EVERY / 10 if some_held else LOOK_EVERY)
+
+    @property
+    def _room(self) -> int:
+        return self._concurrency - sum([slot.in_use for slot in list(self._slots.values())])
+
+    async def _fill(self) -> bool:
         """Start the oldest offers that there is room for. True if there may be more."""
-        if len(self._busy) >= self._concurrency:
+        held = json_list(list(await self._engine.held_agents(timeout=1)))
+        if self._room <= 0:
             return False
-        offers, moved = drive(self._engine.read(self._offers, patience=1)), False
-        while offers and not self._stopping.is_set():
-            if not (room := self._concurrency - len(self._busy)):
-                break
-            moved |= self._take(offers[:room])
+        offers, moved = await self._engine.read(partial(self._offers, held), timeout=1), False
+        while offers and not self._stopping.is_set() and (room := self._room) > 0:
+            moved |= await self._take(offers[:room])
             del offers[:room]
         return moved
 
-    def _take(self, ids: list[str]) -> bool:
-        """Start those that no other worker has. False if none could be looked at."""
+    async def _take(self, ids: list[str]) -> bool:
+        """Start those that no other worker has. False if another look would be of no use."""
         holds = [AttemptLease(self._engine, id) for id in ids]
         try:
-            started = drive(claim(self._engine, holds, among_workers=True))
+            started = await claim(self._engine, holds, among_workers=True)
         except SettlementError as error:
+            if isinstance(error, Locked) and not self._engine.resources.location.is_postgres:
+                raise
             if len(ids) > 1:  # One that is held or damaged must not keep back the others.
-                return sum(self._take([id]) for id in ids) > 0
-            log.warning("the worker could not claim %s: %s", ids[0], error)
-            return False
+                return sum([await self._take([id]) for id in ids]) > 0
+            if not isinstance(error, Locked):
+                log.warning("the worker could not claim %s: %s", ids[0], error)
+            return isinstance(error, Locked)
         for hold in started:
+            self._slots[hold] = Slot(self._watch.signal.set)
             self._busy[hold] = threading.Thread(target=self._work, args=[hold], daemon=True)
             self._busy[hold].start()
         return True
 
-    async def _offers(self, session: Session) -> list[str]:
+    async def _offers(self, held: str, session: Session) -> list[str]:
         offers: list[Any] = []
         for target in self._functions:
             queue, limit = rows.work_queue(target), self._concurrency + 32
-            offers += await session.fetch(queries.OFFERS, queue=queue, limit=limit)
+            offers += await session.fetch(queries.OFFERS, queue=queue, limit=limit, ids=held)
         return [id for _, id in sorted(map(tuple, offers))]
 
     def _work(self, hold: AttemptLease) -> None:
+        current_slot.set(self._slots[hold])
         failure: BaseException | None = None
         try:
             value = self._call(hold)
@@ -200,7 +217,7 @@ class Worker:
             log.info("%s failed with %s", hold.id, type(error).__name__)
             failure = error
         self._end(hold, failure)
-        del self._busy[hold]
+        del self._busy[hold], self._slots[hold]
         self._watch.signal.set()
 
     def _call(self, hold: AttemptLease) -> object:

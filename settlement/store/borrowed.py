@@ -95,9 +95,9 @@ async def _recognise(conn: Any) -> Lent | None:
     if _is(conn, "aiosqlite", "Connection"):
         return Lent(AiosqliteDriver(conn), "sqlite", conn)
     if _is(conn, "psycopg", "Connection", "AsyncConnection"):
-        from settlement.store.postgres.cursors import cursors_on
+        from settlement.store.postgres.cursors import Cursors
 
-        return Lent(cursors_on(conn), "postgresql", conn)
+        return Lent(Cursors(conn), "postgresql", conn)
     if _is(conn, "sqlalchemy.orm", "Session") or _is(conn, _ALCHEMY_ASYNC, "AsyncSession"):
         conn = await resolved(conn.connection())
     if _is(conn, "sqlalchemy", "Connection") or _is(conn, _ALCHEMY_ASYNC, "AsyncConnection"):
@@ -137,6 +137,8 @@ async def _lent(conn: object, *, can_await: bool) -> Lent:
 def _check_settings(raw: Any) -> None:
     if hasattr(raw, "pgconn") and not raw.closed:
         check_not_pipelining(raw.pgconn)
+        if raw.info.encoding == "ascii":
+            raise ValueError("it reads SQL_ASCII text as bytes; connect with client_encoding=utf8")
     if getattr(raw, "text_factory", str) is bytes:
         raise ValueError("it has text_factory=bytes, and the ledger needs to read text")
 
@@ -179,9 +181,7 @@ def _join_postgres(raw: Any) -> bool:
 def is_mid_transaction(conn: Any) -> bool:
     """Whether a connection that was lent earlier has yet to commit or roll back."""
     if hasattr(conn, "pgconn"):
-        # A ledger's own connection knows of a BEGIN that it has yet to send.
-        status = conn.wire.status if hasattr(conn, "wire") else conn.pgconn.transaction_status
-        return not conn.closed and status != _IDLE
+        return not conn.closed and conn.pgconn.transaction_status != _IDLE
     try:
         state = getattr(_unscoped(conn), "in_transaction", False)
     except (sqlite3.Error, ValueError):  # It has been closed.

@@ -1,10 +1,9 @@
 """Group commit for asyncio callers."""
 
 import asyncio
-import math
 
 from settlement.concurrency.runtime_asyncio import LoopSignal
-from settlement.store.group_commit import GroupCommit, Ticket
+from settlement.store.group_commit import GroupCommit, Member
 
 
 class AsyncGroupCommit(GroupCommit):
@@ -16,20 +15,24 @@ class AsyncGroupCommit(GroupCommit):
         super().start_afresh()
         self._committer: asyncio.Task[None] | None = None
 
-    async def _see_through(self, ticket: Ticket) -> None:
+    def _leads(self, member: Member) -> bool:
         self._ensure_committer()
-        await ticket.signal.wait(math.inf)
+        return False
+
+    def _leave(self, member: Member) -> None:
+        if not member.done:
+            self._remove(member)
 
     def _ensure_committer(self, _: object = None) -> None:
         """A loop that shuts down cancels the committer, yet its tasks may have last writes."""
         loop, last = asyncio.get_running_loop(), self._committer
-        if self._waiting and (not last or last.done() or last.get_loop() is not loop):
+        if self.queue and (not last or last.done() or last.get_loop() is not loop):
             self._committer = loop.create_task(self._commit_all())
             self._committer.add_done_callback(self._ensure_committer)
 
-    def _pass_the_lead(self) -> None:
-        """No caller ever has it."""
-
     async def _commit_all(self) -> None:
-        while self._waiting:
-            await self._commit_next()
+        while self.queue:
+            first = self.queue[0]
+            await self._commit_next(first)
+            first.signal.set()
+            self._remove(first)

@@ -12,6 +12,7 @@ _CONNINFO = re.compile(r"(?:^|\s)(?:host|hostaddr|dbname|user|password|service)\
 # A mistyped URL must not become the name of a new file, least of all with a password in it.
 _MISTYPED = re.compile(r"://|:.*@|^(?:file|sqlite|postgres|postgresql):", re.IGNORECASE | re.DOTALL)
 _HOST = re.compile(r"(?:\[[^]]*\]|[^:]*)(?::\d*)?")
+_ASYNCPG_SSL = re.compile(r"(?<=[?&])ssl(?==(?:disable|allow|prefer|require|verify-))")
 _EXPECTED = "give a file path, or postgresql://user@host/database"
 
 
@@ -30,8 +31,8 @@ def locate(url: str | os.PathLike[str], schema: str | None) -> Location:
     if not isinstance(url, str | os.PathLike):
         raise InvalidURL(f"the ledger's location cannot be a {type(url).__name__}; {_EXPECTED}")
     text = os.fsdecode(url)
-    if "\0" in text:
-        raise InvalidURL(f"the ledger's location holds NUL; {_EXPECTED}")
+    if re.search("[\0\ud800-\udc7f\udd00-\udfff]", text):  # The others stand for a file's bytes.
+        raise InvalidURL(f"the ledger's location holds NUL or a lone surrogate; {_EXPECTED}")
     if not isinstance(url, str):
         return _file(text, schema)
     text = text.strip()
@@ -42,6 +43,7 @@ def locate(url: str | os.PathLike[str], schema: str | None) -> Location:
         if scheme not in ("postgresql", "postgres") or len(slashes) < 2:
             raise InvalidURL(f"cannot open this {scheme}:{slashes} URL; {_EXPECTED}")
         _check_password(slashes[2:] + rest)
+        rest = _ASYNCPG_SSL.sub("sslmode", rest)
         return _server(f"postgresql:{slashes}{rest}", schema)
     if "://" not in text and _CONNINFO.search(text):
         return _server(text, schema)

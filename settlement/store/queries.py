@@ -70,17 +70,20 @@ CHILDREN = _with_owner("WHERE i.parent = :parent AND i.state IN ('pending', 'pro
 
 QUEUE = _with_owner("WHERE i.queue = :queue ORDER BY i.opened_at LIMIT :limit")
 
-OFFERS = """
-SELECT opened_at, id FROM settlement_invocations WHERE queue = :queue
+# Held agents are left out, or a page could hold nothing but what cannot be written just now.
+_NOT_SKIPPED = "agent NOT IN (SELECT w.value FROM {ids})"
+
+OFFERS = f"""
+SELECT opened_at, id FROM settlement_invocations WHERE queue = :queue AND {_NOT_SKIPPED}
 ORDER BY opened_at LIMIT :limit"""
 
-EXPIRED = """
-SELECT agent, id FROM settlement_invocations WHERE expires_at <= :now
+EXPIRED = f"""
+SELECT agent, id FROM settlement_invocations WHERE expires_at <= :now AND {_NOT_SKIPPED}
 ORDER BY expires_at LIMIT :limit"""
 
 DUE = """
 SELECT snapshot FROM settlement_agents
-WHERE due_at <= :now AND substr(name, 1, :length) = :prefix
+WHERE due_at <= :now AND substr(name, 1, length(:prefix)) = :prefix
 ORDER BY due_at LIMIT :limit"""
 
 BODIES = """

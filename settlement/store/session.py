@@ -1,7 +1,7 @@
 """What the ledger asks of a database, whichever it is and whoever owns the connection."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
@@ -15,10 +15,7 @@ from settlement.store import queries
 from settlement.store.log import EventRow
 
 MAX_WAIT = 30.0
-"""Seconds that a call waits for a connection or for a lock."""
-
-IMPATIENCE = 0.2
-"""Seconds that housekeeping waits for a row that some other transaction holds."""
+"""Seconds that a call waits for a connection, a lock or an answer."""
 
 BULKY = 4 * 1024 * 1024
 """Bytes of bodies beyond which the copies that drivers keep are worth freeing."""
@@ -31,6 +28,10 @@ Renderer = Callable[[str], tuple[str, tuple[str, ...]]]
 
 class Disconnected(Unavailable):
     """The connection broke. A commit that was under way may or may not have happened."""
+
+
+class Locked(Unavailable):
+    """Another transaction holds a lock that was needed. Nothing was written."""
 
 
 def ledger_closed() -> LedgerClosed:
@@ -69,24 +70,6 @@ class Changes:
     old_leases: list[str] = field(default_factory=list)
     topics: set[str] = field(default_factory=set)
     """Who should look again once this commits."""
-
-    @classmethod
-    def merged(cls, commands: Iterable["Changes"]) -> "Changes":
-        """Commands that have no agent in common, as one."""
-        whole = cls()
-        for part in commands:
-            whole.expected |= part.expected
-            whole.absent += part.absent
-            whole.agents += part.agents
-            whole.opened += part.opened
-            whole.invocations += part.invocations
-            whole.events += part.events
-            whole.bodies |= part.bodies
-            whole.wipes += part.wipes
-            whole.new_leases += part.new_leases
-            whole.old_leases += part.old_leases
-            whole.topics |= part.topics
-        return whole
 
 
 class Driver(Protocol):
@@ -129,6 +112,9 @@ class Session(ABC):
                 self.bulky = True
         return rows
 
+    def allow_for(self, size: int) -> None:  # noqa: B027 - only a server can fail to answer
+        """Give later statements the time to fetch `size` bytes, on top of their timeout."""
+
     @abstractmethod
     async def has(self, name: str) -> bool:
         """Whether there is a table or index of this name."""
@@ -159,9 +145,6 @@ class Session(ABC):
         await self.lock_all()
         return await self.is_empty()
 
-    def keep_locks(self) -> None:  # noqa: B027 - SQLite has only the one
-        """Say that writes follow, so that a later `lock` may not start the transaction over."""
-
     @abstractmethod
     async def save(self, changes: Changes) -> bool:
         """Write all of `changes`; or, if what they assume is no longer so, nothing."""
@@ -183,19 +166,32 @@ class Transaction(Protocol):
     def is_open(self) -> bool:
         """False if the application has ended it by hand."""
 
-    async def end(self, *, commit: bool) -> None: ...
+    async def begin(self) -> None: ...
+
+    async def end(self, *, commit: bool) -> None:
+        """Give the connection back. Call it even if `begin` failed; it is safe to repeat."""
 
 
 class Database(Protocol):
-    """The ledger's own connections."""
+    """The ledger's own connections.
 
-    async def read(self, job: Job[T], patience: float = MAX_WAIT) -> T:
+    A `timeout` bounds each wait for a connection, a lock or an answer. None is for maintenance:
+    it waits `MAX_WAIT` for a connection or a lock, and lets statements take their time.
+    """
+
+    def read(self, job: Job[T], timeout: float | None = None) -> Operation[T]:
         """Run a job that only reads; each statement sees all earlier commits."""
 
-    def write(self, job: Job[T], *, impatient: bool = False) -> Operation[T]:
-        """Run a job and commit it durably. It may be run more than once."""
+    def write(
+        self, job: Job[T], timeout: float | None = None, *, impatient: bool = False
+    ) -> Operation[T]:
+        """Run a job and commit it durably. It may be run more than once.
 
-    async def begin(self) -> Transaction: ...
+        With `impatient`, it raises `Locked` rather than wait for a held agent.
+        """
+
+    def transaction(self) -> Transaction:
+        """A transaction that has yet to begin."""
 
     async def close(self) -> None: ...
 
@@ -206,13 +202,15 @@ class Backend(Database, Protocol):
     dialect: Literal["sqlite", "postgresql"]
     ledger_id: str
 
+    @property
+    def for_leases(self) -> Database:
+        """Where leases are renewed, so that they wait behind no other work."""
+
     def prepare(self, *, create: bool) -> None:
         """Check that the database can be reached, before anything else."""
 
     def snapshot(self) -> AbstractContextManager[Session]:
         """A read-only session whose statements all see the same instant."""
-
-    def for_asyncio(self) -> Database: ...
 
     def feed(self) -> "Feed": ...
 
@@ -220,6 +218,12 @@ class Backend(Database, Protocol):
         """A session on a connection of the application's."""
 
     async def is_reached_by(self, session: Session) -> bool: ...
+
+    async def held_agents(self, session: Session) -> Collection[str]:
+        """Of the agents that this process has found held, the ids of those that still are."""
+
+    @property
+    def has_found_held_agents(self) -> bool: ...
 
 
 class Feed(Protocol):

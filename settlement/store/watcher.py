@@ -12,7 +12,9 @@ from collections.abc import Collection, Iterable
 from contextlib import closing
 
 from settlement.concurrency import forks
-from settlement.concurrency.runtime import Signal, drive
+from settlement.concurrency.cleanup import Mutex, with_cleanup
+from settlement.concurrency.runtime import Operation, Signal, T, drive
+from settlement.concurrency.threads import OnDemandThread
 from settlement.domain.errors import SettlementError
 from settlement.store import queries
 from settlement.store.session import Backend, Feed, json_list
@@ -27,19 +29,25 @@ log = logging.getLogger("settlement")
 
 
 class Watch:
-    """One waiter's interest. Begin it before the first look, or news may fall in between."""
+    """One waiter's interest in some topics."""
 
     def __init__(self, watcher: "Watcher", topics: Collection[str], signal: Signal) -> None:
         self._watcher, self.topics, self.signal = watcher, topics, signal
         self.stamp: int | None = None
         """For a watch on an agent, the stamp that the waiter last saw."""
 
-    def __enter__(self) -> "Watch":
-        self._watcher.add(self)
-        return self
+    def during(self, work: Operation[T]) -> Operation[T]:
+        """Watch while `work` runs. It must hold the first look, or news may fall in between."""
 
-    def __exit__(self, *_: object) -> None:
-        self._watcher.remove(self)
+        async def watching() -> T:
+            self._watcher.add(self)
+            return await work
+
+        def stop() -> None:
+            self._watcher.remove(self)
+            work.close()
+
+        return with_cleanup(watching(), stop)
 
     async def wait(self, timeout: float) -> bool:
         self._watcher.start()
@@ -47,28 +55,35 @@ class Watch:
 
 
 class Watcher:
+    """Holds the watches, and follows the database's news for as long as there are any."""
+
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._closed = threading.Event()
+        self._needed_at = 0.0
         forks.per_process(self)
 
     def start_afresh(self) -> None:
-        self._lock = threading.Lock()
+        self._mutex = Mutex()
         self._watches: dict[str, set[Watch]] = {}
-        self._running = False
+        self._thread = OnDemandThread("settlement-watcher", self._follow, self._is_needed)
 
     def add(self, watch: Watch) -> None:
-        with self._lock:
+        def add() -> None:
             for topic in watch.topics:
                 self._watches.setdefault(topic, set()).add(watch)
 
+        self._mutex.run(add)
+
     def remove(self, watch: Watch) -> None:
-        with self._lock:
+        def remove() -> None:
             for topic in watch.topics:
                 watches = self._watches.get(topic, set())
                 watches.discard(watch)
                 if not watches:
                     self._watches.pop(topic, None)
+
+        self._mutex.run(remove)
 
     def wake(self, topics: Collection[str]) -> None:
         if self._watches:
@@ -76,51 +91,41 @@ class Watcher:
                 watch.signal.set()
 
     def _watching(self, topics: Iterable[str] | None) -> list[tuple[str, Watch]]:
-        with self._lock:
-            chosen = self._watches if topics is None else topics
-            return [(topic, watch) for topic in chosen for watch in self._watches.get(topic, ())]
+        chosen = self._watches if topics is None else topics
+        return self._mutex.run(
+            lambda: [(topic, watch) for topic in chosen for watch in self._watches.get(topic, ())]
+        )
 
     def start(self) -> None:
-        with self._lock:
-            if self._running:
-                return
-            self._running = True
-        threading.Thread(target=self._run, name="settlement-watcher", daemon=True).start()
+        self._needed_at = time.monotonic()
+        self._thread.start()
 
     def close(self) -> None:
         self._closed.set()
         self.wake([EVERYONE])
 
-    def _run(self) -> None:
-        self._needed_at = time.monotonic()
-        while True:
-            try:
-                with closing(self._backend.feed()) as feed:
-                    self._follow(feed)
-                return
-            except SettlementError as error:
-                log.debug("the watcher lost the database and will try again: %s", error)
-                if self._closed.wait(0.25) or self._retire():
-                    return
+    def _is_needed(self) -> bool:
+        if self._watches:
+            self._needed_at = time.monotonic()
+        return not self._closed.is_set() and time.monotonic() < self._needed_at + LINGER
 
-    def _follow(self, feed: Feed) -> None:
+    def _follow(self) -> None:
+        try:
+            with closing(self._backend.feed()) as feed:
+                self._pass_on(feed)
+        except SettlementError as error:
+            log.debug("the watcher lost the database and will try again: %s", error)
+            self._closed.wait(0.25)
+
+    def _pass_on(self, feed: Feed) -> None:
         self.wake([topic for topic, _ in self._watching(None) if not topic.startswith("agt_")])
         version, check_at = None, 0.0
-        while not self._closed.is_set():
+        while self._is_needed():
             if time.monotonic() >= check_at:
-                if self._retire():
-                    return
                 if (latest := feed.version()) != version:
                     self._compare_stamps()
                 version, check_at = latest, time.monotonic() + feed.check_every
             self.wake(feed.listen(max(check_at - time.monotonic(), 0)))
-
-    def _retire(self) -> bool:
-        with self._lock:
-            if self._watches:
-                self._needed_at = time.monotonic()
-            self._running = time.monotonic() < self._needed_at + LINGER
-            return not self._running
 
     def _compare_stamps(self) -> None:
         watches = [pair for pair in self._watching(None) if pair[0].startswith("agt_")]

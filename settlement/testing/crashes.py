@@ -118,7 +118,6 @@ def _watch_psycopg() -> None:
     import psycopg
 
     from settlement.store.borrowed import is_mid_transaction
-    from settlement.store.postgres.wire import Wire
 
     def statement(conn: Any, query: object) -> None:
         _before(conn, str(query), autocommits=conn.autocommit and not is_mid_transaction(conn))
@@ -136,5 +135,3 @@ def _watch_psycopg() -> None:
     _precede(psycopg.AsyncConnection, "commit", commit)
     _precede(psycopg.Transaction, "__exit__", commit)
     _precede(psycopg.AsyncTransaction, "__aexit__", commit)
-    # The ledger's own statements may go straight to libpq, which cannot be patched.
-    _precede(Wire, "fetch", lambda wire, sql, *_, **__: statement(wire.connection, sql))

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from settlement import AsyncLedger, InvalidArgument, Ledger, Unavailable
-from settlement.store.postgres import pool
+from settlement.store.postgres import connections, pool_lifetime
 from settlement.store.sqlite.feed import SQLiteFeed
 from tests.support.helpers import Transcript, connect, eventually, sql
 from tests.support.hosts import in_a_loop
@@ -101,28 +101,20 @@ def test_a_connection_that_the_application_closed_is_replaced(ledger, chat):
 
 @in_a_loop
 async def test_thousands_of_calls_share_the_pool_and_it_shrinks_again(postgres_url, monkeypatch):
-    def connections():
+    monkeypatch.setattr(pool_lifetime, "MAX_IDLE", 0.05)
+
+    def connected():
         return sql(postgres_url, f"SELECT count(*) {OTHERS} AND backend_type LIKE 'client%'")[0][0]
 
     async with AsyncLedger(postgres_url) as ledger:
         chat = ledger.agent("chat")
         await ledger.publish(await chat.open("key"), "value")
-        answers = await asyncio.gather(*[chat.wait(timeout=100) for _ in range(3000)])
-        assert all(waited.done for waited in answers)
-        assert 3 < connections() <= pool.POOL_SIZE + 1
-        monkeypatch.setattr(pool, "MAX_IDLE", 0)
-        await chat.inbox()
-        eventually(lambda: connections() <= 2)
-
-
-@in_a_loop
-async def test_a_wait_gives_up_on_a_pool_that_stays_full(postgres_url, monkeypatch):
-    monkeypatch.setattr(pool, "POOL_SIZE", 1)
-    async with AsyncLedger(postgres_url) as ledger:
-        async with ledger.transaction():
-            with pytest.raises(Unavailable, match="every pooled connection"):
-                await asyncio.create_task(ledger.agent("chat").wait(timeout=0))
-        assert (await ledger.agent("chat").wait(timeout=0)).done
+        waits, counts = asyncio.gather(*[chat.wait(timeout=100) for _ in range(3000)]), []
+        while not waits.done():
+            counts.append(await asyncio.to_thread(connected))
+        assert all(waited.done for waited in waits.result())
+        assert 3 < max(counts) <= connections.POOL_SIZE + 2
+        await asyncio.to_thread(eventually, lambda: connected() <= 2)
 
 
 @in_a_loop

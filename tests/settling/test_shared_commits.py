@@ -2,7 +2,6 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, closing
 from urllib.parse import urlsplit
 
 import pytest
@@ -10,8 +9,7 @@ import pytest
 from settlement import AsyncLedger, KeyConflict, Ledger, Unavailable, UnknownInvocation
 from settlement.concurrency.runtime import drive
 from settlement.store.group_commit import GroupCommit
-from settlement.store.postgres.jobs import CROWD
-from tests.support.helpers import connect, eventually
+from tests.support.helpers import eventually
 from tests.support.hosts import in_a_loop
 from tests.support.postgres import through
 from tests.support.wire import Proxy
@@ -92,70 +90,32 @@ def test_tasks_can_write_while_their_loop_shuts_down(url):
 
 
 def test_an_interrupted_leader_leaves_no_follower_waiting():
-    async def commit(tickets):
-        drawn = list(tickets)
-        if drawn[0].work == "first":
-            eventually(lambda: len(group._waiting) == 2)
+    async def commit(members, timeout):
+        if [member.work for member in members] == ["first"]:
+            eventually(lambda: len(group.queue) == 3)
         else:
             raise KeyboardInterrupt
 
     group = GroupCommit(commit)
     with ThreadPoolExecutor(3) as threads:
-        first = threads.submit(drive, group.submit("first"))
-        eventually(lambda: group._leading.locked() and not group._waiting)
-        others = [threads.submit(drive, group.submit(name)) for name in ("second", "third")]
+        first = threads.submit(drive, group.submit("first", 30))
+        eventually(lambda: group.queue and group.queue[0].taken)
+        others = [threads.submit(drive, group.submit(name, 30)) for name in ("second", "third")]
     assert first.exception() is None
     errors = [other.exception() for other in others]
     assert sorted(isinstance(error, Unavailable) for error in errors) == [False, True]
 
 
-async def crowded(stack, ledger, count):
-    """Agents that the ledger knows, while enough of its connections are busy."""
-    agents = [ledger.agent(f"{AWKWARD}{n}") for n in range(count)]
-    for agent in agents:
-        await agent.open("known")
-    await ledger.publish(await agents[0].open("warm"), "value")
-    for _ in range(CROWD):
-        line = await ledger._engine.database.begin()
-        stack.push_async_callback(line.end, commit=False)
-    return agents
-
-
-@in_a_loop
-async def test_a_held_stale_or_repeating_agent_holds_up_no_other(postgres_url):
-    async with AsyncLedger(postgres_url) as ledger, AsyncExitStack() as stack:
-        held, stale, repeating, *others = await crowded(stack, ledger, 8)
-        other = stack.enter_context(Ledger(postgres_url))
-        other.agent(stale.name).open("behind its back")
-        await repeating.dismiss((await repeating.cancel(await repeating.open("old"))).result_id)
-        conn = stack.enter_context(closing(connect(postgres_url)))
-        other.agent(held.name).open("uncommitted", conn=conn)
-
-        blocked = asyncio.create_task(held.open(AWKWARD))
-        opened = await asyncio.gather(*[agent.open(AWKWARD) for agent in (stale, *others)])
-        assert all(task.created for task in opened) and not blocked.done()
-        opened = await asyncio.gather(repeating.open("old"), others[0].open("new"))
-        assert [task.created for task in opened] == [False, True]
-        conn.commit()
-        assert (await blocked).created
-        assert len(await ledger.audit.trail(key=AWKWARD)) == 7
-        assert (await ledger.audit.verify()).problems == []
-
-
 @in_a_loop
 async def test_a_group_whose_reply_is_lost_gets_its_first_answers(postgres_url):
-    lost = []
+    commits = []
 
     def breaks(point):
-        return point.committed and "SKIP LOCKED" in point.sql and not lost and not lost.append(1)
+        return point.committed and not commits.append(point) and len(commits) == 2
 
     with Proxy(urlsplit(postgres_url).port) as proxy:
-        url = through(proxy.port, postgres_url)
-        async with AsyncLedger(url) as ledger, AsyncExitStack() as stack:
-            agents = await crowded(stack, ledger, 5)
-            proxy.breaks = breaks
-            while not lost:
-                key = str(len(await agents[0].tasks()))
-                opened = await asyncio.gather(*[agent.open(key) for agent in agents])
-                assert all(task.created for task in opened)
-            assert len(await ledger.audit.trail(key=key)) == 5
+        async with AsyncLedger(through(proxy.port, postgres_url)) as ledger:
+            chat, proxy.breaks = ledger.agent(AWKWARD), breaks
+            opened = await asyncio.gather(*[chat.open(f"{AWKWARD}{n}") for n in range(6)])
+            assert all(task.created for task in opened) and 2 <= len(commits) < 6
+            assert len(await ledger.audit.trail(agent=AWKWARD)) == 6

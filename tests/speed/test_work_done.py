@@ -45,8 +45,9 @@ def test_a_handoff_on_postgresql_is_one_round_trip_a_step(postgres_url):
     seen = []
 
     def note(point):
-        if point.stage == "unsent" and "clock_timestamp" not in point.sql:
-            seen.append([statement.split()[0] for statement in point.sql.split("; ")])
+        in_the_background = "pg_notify" in point.sql
+        if point.stage == "unsent" and "clock_timestamp" not in point.sql and not in_the_background:
+            seen.append(point.sql.split()[0].rstrip(";"))
 
     with (
         Proxy(urlsplit(postgres_url).port, note) as proxy,
@@ -55,9 +56,9 @@ def test_a_handoff_on_postgresql_is_one_round_trip_a_step(postgres_url):
         for key in ("first", "second"):
             seen.clear()
             handoff(ledger, ledger.agent("chat"), key)
-    notifying = ["SELECT"]  # Its answer is not waited for.
-    opening = ["WITH"], notifying
-    assert seen == [*opening, ["WITH"], notifying, ["SELECT"], ["BEGIN", "WITH"], ["COMMIT"]]
+    setting_up_a_connection = "SET"
+    steps = [step for step in seen if step != setting_up_a_connection]
+    assert steps == ["WITH", "WITH", "SELECT", "BEGIN", "WITH", "COMMIT"]
 
 
 def plan_of(conn, sql, params):

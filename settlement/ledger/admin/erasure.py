@@ -1,19 +1,19 @@
 """Deletes bodies and keeps identities, so that repeats are still suppressed."""
 
 import logging
-from contextlib import closing
 from dataclasses import dataclass
 
 from projections import rows
+from settlement.concurrency.runtime import drive
 from settlement.domain import commands as c
 from settlement.domain.states import InvocationState
 from settlement.ledger import arguments
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.store import audit_queries
-from settlement.store.scan import Progress, fetch
+from settlement.store.scan import Progress
 from settlement.store.session import Rows, Session
-from settlement.store.sqlite.connection import LockedConnection
+from settlement.store.sqlite.database import SQLite
 
 PAGE = 500
 
@@ -72,15 +72,8 @@ async def _erase(engine: Engine, ids: list[str], conn: object = None) -> int:
 
 async def _scrub(engine: Engine) -> None:
     """SQLite zeroes what it deletes, but its write-ahead log still has the pages as they were."""
-    location = engine.resources.location
-
-    def empty_the_log() -> None:
-        with closing(LockedConnection(location.address, writes=True)) as slot, slot as session:
-            fetch(session, "PRAGMA busy_timeout = 1000")  # Writers wait for as long as this does.
-            if fetch(session, "PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-                log.warning(
-                    "erased bodies stay in the -wal file, which is in use; erase again later"
-                )
-
-    if not location.is_postgres and not await engine.enclosing_block(None):
-        await engine.runtime.offload(empty_the_log)
+    backend = engine.resources.backend
+    if isinstance(backend, SQLite) and not await engine.enclosing_block(None):
+        emptied = await engine.runtime.offload(lambda: drive(backend.writer.empty_log(timeout=1)))
+        if not emptied:
+            log.warning("erased bodies stay in the -wal file, which is in use; erase again later")

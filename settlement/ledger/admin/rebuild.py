@@ -60,7 +60,6 @@ class Repair:
 
     def _lock(self, agents: list[str]) -> dict[str, int]:
         drive(self._session.lock(agents))
-        self._session.keep_locks()
         found = fetch(self._session, queries.STAMPS, ids=json_list(agents))
         return {id: stamp or 0 for id, stamp in found}
 
@@ -136,13 +135,13 @@ def rebuild(engine: Engine, progress: Progress | None = None) -> RebuildReport:
             check = LogCheck(session, families)
             if not any(check):  # The usual case, which locks nothing.
                 return check
-        repair, check = drive(engine.persist(lambda: backend.write(job)))
+        repair, check = drive(engine.persist(lambda _: backend.write(job)))
         repaired, damage = repaired + repair.repaired, damage or repair.damage
         for unsure in repair.unsure:
             mend(unsure)
         return check
 
-    called = drive(engine.persist(lambda: backend.write(restore_tables)))
+    called = drive(engine.persist(lambda _: backend.write(restore_tables)))
     for check in map(mend, _strides(engine)):
         events, invocations = events + check.events, invocations + check.invocations
         agents += check.agents

@@ -87,8 +87,9 @@ def open_export(file: IO[bytes], cipher: "Cipher | None") -> Export:
 def load(engine: Engine, export: Export, progress: Progress | None = None) -> TransferReport:
     header, lines = export
     # Not `backend.write`, which may run a job twice: a stream can be read only once.
-    transaction = drive(engine.persist(engine.resources.backend.begin))
+    transaction = engine.resources.backend.transaction()
     try:
+        drive(transaction.begin())
         report = _Import(engine, transaction.session, progress).run(header["secret"], lines)
     except BaseException:
         drive(transaction.end(commit=False))

@@ -96,7 +96,7 @@ def _ids_under(session: Session, prefix: str, limit: int) -> list[str]:
 
 def _calls_to(session: Session, agent: str) -> set[str]:
     taken = fetch(session, audit_queries.CALLS_TAKEN, stream=agent)
-    waiting = fetch(session, queries.OFFERS, queue=agent, limit=queries.EVERYTHING)
+    waiting = fetch(session, queries.OFFERS, queue=agent, ids="[]", limit=queries.EVERYTHING)
     return {vars(parse(agent, "CallTaken", state))["call"] for (state,) in taken} | {
         id for _, id in waiting
     }

@@ -3,65 +3,80 @@
 Apart, they would race for the agent's stamp, and all but one would have to start over.
 """
 
+import time
 from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
-from weakref import WeakValueDictionary
 
-from settlement.concurrency import forks
+from settlement.concurrency.cleanup import with_cleanup
 from settlement.concurrency.runtime import Operation, T
 from settlement.domain.errors import Unavailable
 from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.ledger.engine.write import Command
-from settlement.store.group_commit import GroupCommit, Ticket
+from settlement.store.group_commit import GroupCommit, Member
+from settlement.store.session import Locked
 
-MOST = 200
-"""How many commands are joined at a time."""
+MAX_BATCH = 200
+
+Commit = Callable[[Command[Any], float, bool], Operation[Any]]
+"""Commits a command within a timeout, and impatiently or not."""
 
 
 class CommandBatcher:
-    """Only for commands that find invocations by id: a query would miss what is not yet saved."""
+    """Commits a command at once if its agent has none under way, and else with those that wait.
 
-    def __init__(
-        self, commit: Callable[[Command[Any]], Operation[Any]], group: type[GroupCommit]
-    ) -> None:
+    It is only for commands that find invocations by id: a query would miss what is not yet saved.
+    """
+
+    def __init__(self, commit: Commit, group: type[GroupCommit]) -> None:
         self._commit, self._group = commit, group
-        forks.per_process(self)
+        self._alone: dict[str, object] = {}
+        self._batches: dict[str, GroupCommit] = {}
 
-    def start_afresh(self) -> None:
-        self._alone: set[str] = set()
-        self._lanes: WeakValueDictionary[str, GroupCommit] = WeakValueDictionary()
+    def write(self, agent: str, command: Command[T], timeout: float) -> Operation[T]:
+        """`agent` is any key that the commands on one agent share."""
 
-    async def write(self, family: str, command: Command[T]) -> T:
-        answer: T
-        if family in self._alone or family in self._lanes:
-            answer = await self._lane(family).submit(command)
+        async def alone_or_batched() -> T:
+            answer: T
+            if agent not in self._batches and self._alone.setdefault(agent, command) is command:
+                answer = await self._commit(command, timeout, False)
+            else:
+                answer = await self._batched(agent, command, timeout)
             return answer
-        self._alone.add(family)
+
+        def leave() -> None:
+            if self._alone.get(agent) is command:
+                del self._alone[agent]
+            if (batch := self._batches.get(agent)) and not batch.queue:
+                self._batches.pop(agent, None)
+
+        return with_cleanup(alone_or_batched(), leave)
+
+    async def _batched(self, agent: str, command: Command[Any], timeout: float) -> Any:
+        give_up = time.monotonic() + timeout
+        batch = self._batches.get(agent) or self._batches.setdefault(agent, self._group(self._join))
         try:
-            answer = await self._commit(command)
-        finally:
-            self._alone.discard(family)
-        return answer
+            return await batch.submit(command, timeout)
+        except Locked:  # A batch waits for no lock, which only one of its commands might need.
+            if (left := give_up - time.monotonic()) <= 0:
+                raise
+        return await self._commit(command, left, False)
 
-    def _lane(self, family: str) -> GroupCommit:
-        return self._lanes.get(family) or self._lanes.setdefault(family, self._group(self._join))
-
-    async def _join(self, tickets: Iterable[Ticket]) -> None:
-        group = list(islice(tickets, MOST))
+    async def _join(self, members: Iterable[Member], timeout: float) -> None:
+        group = list(islice(members, MAX_BATCH))
 
         async def one_after_another(unit: UnitOfWork) -> list[object]:
-            return [await ticket.work(unit) for ticket in group]
+            return [await member.work(unit) for member in group]
 
         try:
-            answers = await self._commit(one_after_another)
+            answers = await self._commit(one_after_another, max(timeout, 0.5), True)
         except Exception as error:
             if len(group) == 1 or isinstance(error, Unavailable):
-                for ticket in group:
-                    ticket.error = error
+                for member in group:
+                    member.error = error
             else:  # Nothing was saved. By halves, the error finds the command that it is for.
-                await self._join(group[: len(group) // 2])
-                await self._join(group[len(group) // 2 :])
+                await self._join(group[: len(group) // 2], timeout)
+                await self._join(group[len(group) // 2 :], timeout)
         else:
-            for ticket, answer in zip(group, answers, strict=True):
-                ticket.answer = answer
+            for member, answer in zip(group, answers, strict=True):
+                member.answer = answer

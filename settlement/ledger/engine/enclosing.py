@@ -4,10 +4,7 @@ The blocks are kept in a context variable, so tasks that a block starts inherit 
 matched by the ledger's id, so a turn of a `Ledger` is also found through an `AsyncLedger`.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 from settlement.ledger.engine.engine import Engine
@@ -16,26 +13,24 @@ ATTEMPT = ""
 """The subject of an attempt's block. That of a turn is its agent's name, which is never empty."""
 
 
-@dataclass(slots=True)
-class _Block:
-    ledger_id: str
-    subject: str
-    value: object
-    ended: bool = False
+class Enclosure:
+    """A turn's or attempt's block, as the code inside it finds it."""
+
+    def __init__(self, subject: str) -> None:
+        self.subject, self.ledger_id, self.ended = subject, "", False
+        self.value: object = None
+
+    def enter(self, engine: Engine, value: object) -> None:
+        """Let `find` give `value` until `leave`."""
+        self.ledger_id, self.value = engine.resources.backend.ledger_id, value
+        _blocks.set((self, *[outer for outer in _blocks.get() if not outer.ended]))
+
+    def leave(self) -> None:
+        """It may be called from any context."""
+        self.ended = True
 
 
-_blocks: ContextVar[tuple[_Block, ...]] = ContextVar("settlement_enclosing", default=())
-
-
-@contextmanager
-def inside(engine: Engine, subject: str, value: object) -> Iterator[None]:
-    """Let `find` give `value` until the block ends, in whichever context it ends."""
-    block = _Block(engine.resources.backend.ledger_id, subject, value)
-    _blocks.set((block, *[outer for outer in _blocks.get() if not outer.ended]))
-    try:
-        yield
-    finally:
-        block.ended = True
+_blocks: ContextVar[tuple[Enclosure, ...]] = ContextVar("settlement_enclosing", default=())
 
 
 async def find(engine: Engine, subject: str) -> Any:

@@ -2,13 +2,14 @@
 
 import logging
 import time
-from collections.abc import Callable
-from contextvars import ContextVar
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from projections.printed import Printed
 from settlement.concurrency import forks
 from settlement.concurrency.runtime import Blocking, Operation, Runtime, T, drive
+from settlement.concurrency.scope import Begin, End, Scope
+from settlement.concurrency.semaphore import SemaphorePerKey
 from settlement.domain.errors import (
     NestedTransaction,
     NotInTransaction,
@@ -20,32 +21,26 @@ from settlement.ledger.engine import telemetry
 from settlement.ledger.engine.batcher import CommandBatcher
 from settlement.ledger.engine.leases import Lease
 from settlement.ledger.engine.resources import Resources
+from settlement.ledger.engine.transaction_block import (
+    TransactionBlock,
+    block_of,
+    entered_blocks,
+    still_writing,
+)
 from settlement.ledger.engine.write import Command as Command, Write
 from settlement.store.group_commit import GroupCommit
-from settlement.store.session import MAX_WAIT, Database, Disconnected, Job, Transaction
+from settlement.store.session import MAX_WAIT, Database, Disconnected, Job
 from settlement.store.watcher import Watch
 
-OPENING_PATIENCE = 2.0
+OPENING_TIMEOUT = 2.0
 """Seconds for which opening a ledger outlasts dropped connections."""
 
 log = logging.getLogger("settlement")
 
 
-class Block:
-    """One `with ledger.transaction()` block."""
-
-    def __init__(self, resources: Resources, transaction: Transaction, owner: object) -> None:
-        self.resources, self.transaction, self.owner = resources, transaction, owner
-        self.outer = _blocks.get()
-        self.ended = False
-        self.writes: list[Write[Any]] = []
-        self.after_rollback: list[Command[object]] = []
-
-
-_blocks: ContextVar[tuple[Block, ...]] = ContextVar("settlement_blocks", default=())
-
-
 class Engine:
+    """What the operations run on, blocking or async."""
+
     def __init__(
         self, resources: Resources, database: Database, runtime: Runtime, group: type[GroupCommit]
     ) -> None:
@@ -54,24 +49,28 @@ class Engine:
         self.database = database
         self.runtime = runtime
         self.last_paged: tuple[object, Printed, bool] | None = None
-        self._lanes = CommandBatcher(self._commit, group)
-        self._lent: dict[int, Block] = {}
+        self._group = group
         forks.per_process(self)
 
     def start_afresh(self) -> None:
-        """An open transaction stays the parent's: a forked child neither joins nor ends it."""
-        for block in self._lent.values():
-            block.ended = True
+        self._batcher = CommandBatcher(self._commit, self._group)
+        self._borrowed = SemaphorePerKey()
 
     def watch(self, *topics: str) -> Watch:
         return Watch(self.resources.watcher, topics, self.runtime.signal())
 
-    async def read(self, job: Job[T], patience: float = MAX_WAIT) -> T:
-        """Within `ledger.transaction()`, a read sees that transaction's writes."""
-        for block in _blocks.get():
-            if self._is_own(block):
-                return await job(block.transaction.session)
-        return await self.persist(lambda: self.database.read(job, patience), patience)
+    async def read(self, job: Job[T], timeout: float = MAX_WAIT) -> T:
+        """Run a job that only reads. Within `ledger.transaction()`, it sees that one's writes."""
+        if block := self.callers_block():
+            return await job(block.transaction.session)
+        return await self.persist(lambda left: self.database.read(job, left), timeout)
+
+    async def held_agents(self, timeout: float) -> Collection[str]:
+        """The ids of the agents that other transactions are known to hold."""
+        backend = self.resources.backend
+        if not backend.has_found_held_agents:
+            return ()
+        return await self.persist(lambda t: self.database.read(backend.held_agents, t), timeout)
 
     async def write(
         self,
@@ -80,77 +79,69 @@ class Engine:
         *,
         with_message: bool = False,
         impatient: bool = False,
+        timeout: float = MAX_WAIT,
         lane: str | None = None,
     ) -> T:
         """Run a command in the transaction of `conn`, or else commit it by itself.
 
-        `lane` is the id of the agent, or of one of its invocations, if it may be batched.
+        Args:
+            with_message: Refuse to commit it by itself.
+            impatient: Raise `Locked` rather than wait for an agent that a transaction holds.
+            timeout: How long to wait for connections, locks and answers.
+            lane: The id of the agent or of one of its invocations, if it may be batched.
         """
         if block := await self.enclosing_block(conn):
-            if block.ended or not block.transaction.is_open:
-                raise NotInTransaction(
-                    "the transaction was ended by hand, or is a parent process's"
-                )
-            write = Write(self.resources, command)
-            async with self.runtime.exclusive(block):
-                answer = await write.run(block.transaction.session)
-            block.writes.append(write)
-            return answer
-        if conn is not None:
-            can_await = not isinstance(self.runtime, Blocking)
-            async with self.runtime.exclusive(conn):
-                if session := await self.resources.borrower.borrow(conn, can_await=can_await):
-                    write = Write(self.resources, command)
-                    answer = await write.run(session)
-                    write.announce()  # Early, but nobody will say when this commits.
-                    return answer
+            return await block.write(command)
+        if conn is not None and (joined := await self._write_on(conn, command, timeout)):
+            return joined[0]
         if with_message:
             raise NotInTransaction(
                 "the settlement would commit apart from your message; pass the conn of "
                 "`with ledger.transaction()`, or begin a transaction on your own connection"
             )
         if lane and not telemetry.is_tracing():  # Each span needs its own caller's context.
-            return await self._lanes.write(family(lane), command)
-        return await self._commit(command, impatient)
+            return await self._batcher.write(family(lane), command, timeout)
+        return await self._commit(command, timeout, impatient)
 
-    async def _commit(self, command: Command[T], impatient: bool = False) -> T:
+    def _write_on(
+        self, conn: object, command: Command[T], timeout: float
+    ) -> Operation[tuple[T] | None]:
+        """Join the application's transaction, one task at a time; None if `conn` has none."""
+
+        async def join() -> tuple[T] | None:
+            can_await = not isinstance(self.runtime, Blocking)
+            if not (session := await self.resources.borrower.borrow(conn, can_await=can_await)):
+                return None
+            write = Write(self.resources, command)
+            answer = await write.run(session)
+            write.announce()  # Early, but nobody will say when this commits.
+            return (answer,)
+
+        return self._borrowed.run(id(conn), join, timeout, still_writing, self.runtime.signal)
+
+    async def _commit(self, command: Command[T], timeout: float, impatient: bool) -> T:
         write = Write(self.resources, command)
-        answer = await self.persist(
-            lambda: self.database.write(write.run, impatient=impatient),
-            1 if impatient else MAX_WAIT,
-            write.doubt,
-        )
+
+        def attempt(left: float) -> Operation[T]:
+            # One that may have committed must wait for the lock, to learn its own answer.
+            return self.database.write(write.run, left, impatient=impatient and not write.in_doubt)
+
+        answer = await self.persist(attempt, timeout, write.doubt)
         write.announce()
         return answer
 
-    async def release(
-        self, lease: Lease, ending: Command[None], error: BaseException | None
-    ) -> None:
-        """Record the end of a turn or attempt. If that fails, the lease is left to lapse."""
-        if not self.renewer.holds(lease):
-            return
-        lease.on_lost = lambda: None
-        try:
-            await self.runtime.finish(self.write(ending))
-        except SettlementError as failure:
-            if error is None:
-                raise
-            log.warning("could not record the end of %s: %s", lease.token, failure)
-        finally:
-            self.renewer.drop(lease)
-
     async def persist(
         self,
-        work: Callable[[], Operation[T]],
-        patience: float = MAX_WAIT,
+        work: Callable[[float], Operation[T]],
+        timeout: float = MAX_WAIT,
         on_drop: Callable[[], None] = lambda: None,
     ) -> T:
-        """Outlast broken connections and lost races on the ledger's own connections."""
-        give_up, tries = time.monotonic() + patience, 0
+        """Outlast broken connections and lost races. `work` is told how many seconds are left."""
+        give_up, tries = time.monotonic() + timeout, 0
         while True:
             self.resources.check_open()
             try:
-                return await work()
+                return await work(timeout)
             except (Disconnected, RetryTransaction) as error:
                 if time.monotonic() > give_up:
                     raise
@@ -159,21 +150,71 @@ class Engine:
             # After a restart every pooled connection is dead, and each fails once.
             tries += 1
             await self.runtime.sleep(0.002 if tries < 20 else 0.25)
+            timeout = max(give_up - time.monotonic(), 0.5)
 
-    def _is_own(self, block: Block) -> bool:
-        mine = block.resources is self.resources and not block.ended
-        return mine and block.owner == self.runtime.current()
+    # Leases.
 
-    async def enclosing_block(self, conn: object) -> Block | None:
+    async def take_leases(
+        self, leases: Sequence[Lease], starting: Command[T], *, impatient: bool = False
+    ) -> T:
+        """Commit the start of turns or attempts. Even after an interrupt, `release` each."""
+        await self.renewer.prepare(self.runtime)
+        for lease in leases:
+            self.renewer.expect(lease)
+        try:
+            return await self.runtime.finish(self.write(starting, impatient=impatient))
+        except Exception:
+            for lease in leases:
+                self.renewer.drop(lease)
+            raise
+
+    async def release(
+        self, lease: Lease, ending: Command[None], error: BaseException | None
+    ) -> None:
+        """Record the end of a turn or attempt. If that fails, the lease is left to lapse."""
+
+        async def record() -> None:
+            try:
+                await self.write(ending)
+            except Exception:
+                self.renewer.drop(lease)
+                raise
+            self.renewer.drop(lease)
+
+        if not self.renewer.holds(lease):
+            return
+        lease.on_lost = lambda: None
+        try:
+            await self.runtime.finish(record())
+        except SettlementError as failure:
+            if error is None:
+                raise
+            log.warning("could not record the end of %s: %s", lease.token, failure)
+        finally:
+            lease.renewed = False  # After an interrupt it is still held, for one more try.
+
+    # The application's transactions.
+
+    def callers_block(self) -> TransactionBlock | None:
+        """The `ledger.transaction()` that the calling thread or task is inside."""
+        for block in entered_blocks.get():
+            if self._is_ours(block) and block.is_callers:
+                return block
+        return None
+
+    def _is_ours(self, block: TransactionBlock) -> bool:
+        return block.resources is self.resources and type(block.runtime) is type(self.runtime)
+
+    async def enclosing_block(self, conn: object) -> TransactionBlock | None:
         """The `ledger.transaction()` that a write belongs to, if any."""
         if conn is not None:
-            return self._lent.get(id(conn))
-        for block in _blocks.get():
-            if self._is_own(block):
-                return block
-            # Started inside the block, but running apart from it: joining could roll back
-            # a write that was acknowledged, and the block may be waiting for this very call.
-            give_up = time.monotonic() + 5
+            return block if (block := block_of(conn)) and self._is_ours(block) else None
+        if block := self.callers_block():
+            return block
+        # Started inside a block, but running apart from it: joining could roll back a write
+        # that was acknowledged, and the block may be waiting for this very call.
+        give_up = time.monotonic() + 5
+        for block in entered_blocks.get():
             while block.resources is self.resources and not block.ended:
                 if time.monotonic() > give_up:
                     raise NestedTransaction(
@@ -183,36 +224,34 @@ class Engine:
                 await self.runtime.sleep(0.005)
         return None
 
-    async def begin(self) -> Block:
-        if await self.enclosing_block(None):
-            raise NestedTransaction("ledger.transaction() is already open here; use its conn")
-        transaction = await self.persist(self.database.begin)
-        block = Block(self.resources, transaction, self.runtime.current())
-        self._lent[id(transaction.connection)] = block
-        _blocks.set((*block.outer, block))
-        return block
+    def transaction(self) -> tuple[Begin[Any], End]:
+        """How one `ledger.transaction()` begins and ends."""
+        block = TransactionBlock(self.resources, self.runtime, self.database.transaction())
 
-    async def end(self, block: Block, *, commit: bool) -> None:
-        del self._lent[id(block.transaction.connection)]
-        if block.ended:
-            return
-        _blocks.set(tuple([outer for outer in block.outer if not outer.ended]))
-        try:
-            await block.transaction.end(commit=commit)
-        finally:
-            block.ended = True
-        if commit:
-            for write in block.writes:
-                write.announce()
-            return
-        for command in block.after_rollback:
+        async def begin() -> Any:
+            self.resources.check_open()
+            if await self.enclosing_block(None):
+                raise NestedTransaction("ledger.transaction() is already open here; use its conn")
+            return await block.begin()
+
+        def end(error: BaseException | None) -> Operation[None]:
+            block.left = True  # At once, since the rest may have to run later.
+            return self._end(block, commit=error is None)
+
+        return begin, end
+
+    async def _end(self, block: TransactionBlock, *, commit: bool) -> None:
+        await block.end(commit=commit)
+        while block.after_rollback and not commit:
             try:
-                await self.write(command)
+                await self.write(block.after_rollback.pop(0))
             except SettlementError as error:  # The block's own error matters more.
                 log.warning("a refused admission could not be audited: %s", error)
 
 
 class SyncEngine(Engine):
+    """The engine of a `Ledger`, and of the work that an `AsyncLedger` does in threads."""
+
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources, resources.backend, Blocking(), GroupCommit)
         if not resources.opened:
@@ -225,6 +264,9 @@ class SyncEngine(Engine):
     def run(self, operation: Operation[T]) -> T:
         return drive(operation)
 
+    def scope(self, begin: Begin[T], end: End) -> Scope[T]:
+        return Scope(begin, end)
+
     def call(self, work: Callable[["SyncEngine"], T]) -> T:
         """Run work that exists only in blocking form."""
         self.resources.check_open()
@@ -232,7 +274,8 @@ class SyncEngine(Engine):
 
     def open(self) -> None:
         if not self.resources.opened:
-            drive(self.persist(lambda: self.runtime.offload(self.resources.open), OPENING_PATIENCE))
+            opening = self.resources.open
+            drive(self.persist(lambda _: self.runtime.offload(opening), OPENING_TIMEOUT))
 
     def close(self) -> None:
         self.resources.close()

@@ -1,22 +1,38 @@
-"""The core of an `AsyncLedger`."""
+"""The engine of an `AsyncLedger`."""
 
 import asyncio
 from collections.abc import Callable
 
 from settlement.concurrency.runtime import Operation, T
-from settlement.concurrency.runtime_asyncio import Asyncio
-from settlement.ledger.engine.engine import OPENING_PATIENCE, Engine, SyncEngine
+from settlement.concurrency.runtime_asyncio import Asyncio, LoopSignal
+from settlement.concurrency.scope import Begin, End
+from settlement.concurrency.scope_asyncio import AsyncScope
+from settlement.concurrency.semaphore import Semaphore
+from settlement.ledger.engine.engine import OPENING_TIMEOUT, Engine, SyncEngine
 from settlement.ledger.engine.resources import Resources
 from settlement.store.group_commit_asyncio import AsyncGroupCommit
-from settlement.store.session import Database
+from settlement.store.session import Backend, Database
+from settlement.store.sqlite.database import SQLite
+
+
+def _for_asyncio(backend: Backend) -> Database:
+    if isinstance(backend, SQLite):
+        from settlement.store.sqlite.database_asyncio import AsyncSQLite
+
+        return AsyncSQLite(backend)
+    from settlement.store.postgres.database import Postgres
+
+    assert isinstance(backend, Postgres)
+    return backend.for_runtime(Asyncio())
 
 
 class AsyncEngine(Engine):
+    """It opens the ledger on first use, since a constructor cannot await."""
+
     def __init__(self, resources: Resources, database: Database | None = None) -> None:
-        super().__init__(
-            resources, database or resources.backend.for_asyncio(), Asyncio(), AsyncGroupCommit
-        )
-        self._opening = asyncio.Lock()
+        database = database or _for_asyncio(resources.backend)
+        super().__init__(resources, database, Asyncio(), AsyncGroupCommit)
+        self._opening = Semaphore()
 
     async def run(self, operation: Operation[T]) -> T:
         if not self.resources.opened:
@@ -27,16 +43,23 @@ class AsyncEngine(Engine):
                 raise
         return await operation
 
+    def scope(self, begin: Begin[T], end: End) -> AsyncScope[T]:
+        return AsyncScope(lambda: self.run(begin()), end)
+
     async def call(self, work: Callable[[SyncEngine], T]) -> T:
         """Run work that exists only in blocking form, in a thread."""
         await self.open()
         return await asyncio.to_thread(work, SyncEngine(self.resources))
 
     async def open(self) -> None:
-        async with self._opening:
+        async def once() -> None:
             self.resources.check_open()
             if not self.resources.opened:
-                await self.persist(lambda: asyncio.to_thread(self.resources.open), OPENING_PATIENCE)
+                opening = self.resources.open
+                await self.persist(lambda _: asyncio.to_thread(opening), OPENING_TIMEOUT)
+                await self.read(self.clock.now)  # Connect now, not within a short timeout.
+
+        await self._opening.run(once, float("inf"), TimeoutError, LoopSignal)
 
     async def close(self) -> None:
         if not self.resources.closed:

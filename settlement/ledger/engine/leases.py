@@ -2,19 +2,23 @@
 
 import itertools
 import logging
+import math
 import os
-import threading
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 from settlement.concurrency import forks
-from settlement.concurrency.runtime import ThreadSignal, drive
-from settlement.domain.errors import SettlementError
+from settlement.concurrency.runtime import Runtime, ThreadSignal, drive
+from settlement.concurrency.threads import OnDemandThread
+from settlement.domain.errors import SettlementError, Unavailable
 from settlement.store import queries
 from settlement.store.clock import Clock
-from settlement.store.session import Backend, NewLease, Session, json_list
+from settlement.store.session import MAX_WAIT, Backend, NewLease, Session, json_list
 from settlement.store.watcher import Watch, Watcher
+
+_TIME_TO_CONNECT = 10.0
 
 log = logging.getLogger("settlement")
 
@@ -49,7 +53,7 @@ class Lease:
 
     def __init__(self, token: str) -> None:
         self.token = token
-        self.lost = False
+        self.lost = self.renewed = self.watched = False
         self.on_lost: Callable[[], object] = lambda: None
 
     def lose(self) -> None:
@@ -58,46 +62,52 @@ class Lease:
 
 
 class LeaseRenewer:
-    """It has a thread even under asyncio, so that a blocked event loop loses no lease."""
+    """Renews the leases that this process holds, and tells their holders of a loss.
+
+    It has a thread even under asyncio, so that a blocked event loop loses no lease.
+    """
 
     def __init__(self, backend: Backend, watcher: Watcher, clock: Clock, seconds: float) -> None:
-        self.seconds = seconds
-        self._backend, self._watcher, self._clock = backend, watcher, clock
+        self.seconds, self._interval = seconds, seconds / 3
+        self._database, self._watcher, self._clock = backend.for_leases, watcher, clock
         forks.per_process(self)
 
     def start_afresh(self) -> None:
         self._holder = os.urandom(8).hex()
         self._numbers = itertools.count(1)
-        self._lock = threading.Lock()
         self._held: dict[str, Lease] = {}
-        self._running = False
+        self._renew_at = math.inf
+        self._prepared = self._interval >= _TIME_TO_CONNECT
         self._signal = ThreadSignal()
         self._watch = Watch(self._watcher, [self._holder], self._signal)
+        self._thread = OnDemandThread("settlement-leases", self._step, self._is_needed)
 
     def new(self, prefix: str) -> Lease:
         return Lease(f"{prefix}_{self._holder}{next(self._numbers):x}")
 
+    async def prepare(self, runtime: Runtime) -> None:
+        """Connect before the first lease begins, if it is too short to wait for that later."""
+        if not self._prepared:
+            with suppress(Unavailable):
+                await runtime.offload(lambda: drive(self._database.read(self._clock.now, MAX_WAIT)))
+            self._prepared = True
+
+    def expect(self, lease: Lease) -> None:
+        """Count the lease as held from before its start, which an interrupt could hide."""
+        self._held[lease.token] = lease
+
     def hold(self, lease: Lease, *, watch: bool = False) -> None:
         """Renew from now on. With `watch`, learn of its loss at once, not at the next renewal."""
-        with self._lock:
-            self._held[lease.token] = lease
-            if watch:
-                self._watcher.add(self._watch)
-            if not self._running:
-                self._running = True
-                threading.Thread(target=self._run, name="settlement-leases", daemon=True).start()
+        lease.renewed, lease.watched, self._held[lease.token] = True, watch, lease
+        self._thread.start()
         if watch:
-            self._watcher.start()
             self._signal.set()
 
     def holds(self, lease: Lease) -> bool:
         return lease.token in self._held
 
     def drop(self, lease: Lease) -> None:
-        with self._lock:
-            self._held.pop(lease.token, None)
-            if not self._held:
-                self._watcher.remove(self._watch)
+        self._held.pop(lease.token, None)
 
     def close(self) -> None:
         for lease in list(self._held.values()):
@@ -105,30 +115,34 @@ class LeaseRenewer:
             lease.lose()
         self._signal.set()
 
-    def _run(self) -> None:
-        interval = self.seconds / 3
-        renew_at = time.monotonic() + interval
-        while True:
-            nudged = self._signal.take(renew_at - time.monotonic())
-            if nudged:  # Most attempts are short: let them pass, and check the rest together.
-                time.sleep(min(0.02, interval / 4))
-            renewing = time.monotonic() >= renew_at
-            with self._lock:
-                self._running = bool(self._held)
-                leases = [lease for lease in self._held.values() if not lease.lost]
-                if not self._running:
-                    return
-            try:
-                self._attend(leases, renewing)
-                pause = interval
-            except SettlementError as error:
-                log.warning("could not renew %d leases; trying again: %s", len(leases), error)
-                pause = min(interval, 0.25)
-            if renewing:
-                renew_at = time.monotonic() + pause
+    def _is_needed(self) -> bool:
+        if not self._held:
+            self._watcher.remove(self._watch)
+            self._renew_at = math.inf
+        return bool(self._held)
+
+    def _step(self) -> None:
+        self._renew_at = min(self._renew_at, time.monotonic() + self._interval)
+        if self._signal.take(self._renew_at - time.monotonic()):
+            # Most attempts are short: let them pass, and check the rest together.
+            time.sleep(min(0.02, self._interval / 4))
+        renewing = time.monotonic() >= self._renew_at
+        leases = [lease for lease in list(self._held.values()) if lease.renewed and not lease.lost]
+        if any(lease.watched for lease in leases):
+            self._watcher.add(self._watch)
+            self._watcher.start()
+        try:
+            self._attend(leases, renewing)
+            pause = self._interval
+        except SettlementError as error:
+            log.warning("could not renew %d leases; trying again: %s", len(leases), error)
+            pause = min(self._interval, 0.25)
+        if renewing:
+            self._renew_at = time.monotonic() + pause
 
     def _attend(self, leases: list[Lease], renewing: bool) -> None:
         doubtful = {lease.token: lease for lease in leases}
+        timeout = min(max(self._interval, 1), MAX_WAIT)
 
         async def renew(session: Session) -> list[str]:
             now = await self._clock.now(session)
@@ -138,10 +152,12 @@ class LeaseRenewer:
             return [token for (token,) in found]
 
         if renewing and doubtful:
-            for token in drive(self._backend.write(renew)):
+            for token in drive(self._database.write(renew, timeout)):
                 del doubtful[token]
         if doubtful:
-            for row in drive(self._backend.read(lambda s: read_leases(s, list(doubtful)), 1)):
+            for row in drive(
+                self._database.read(lambda s: read_leases(s, list(doubtful)), timeout)
+            ):
                 del doubtful[row.id]
         for lease in doubtful.values():
             if self.holds(lease):

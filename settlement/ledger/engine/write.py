@@ -24,6 +24,10 @@ class Write(Generic[T]):
         self._may_guess = True
         self._tracing = telemetry.Tracing() if telemetry.is_tracing() else None
 
+    @property
+    def in_doubt(self) -> bool:
+        return bool(self._in_doubt)
+
     def doubt(self) -> None:
         """The connection broke, so the last try may have committed after all."""
         if self._last and self._last[0].changes.events:

@@ -4,12 +4,15 @@ import math
 from collections.abc import Sequence
 
 from projections.views import Invocation
+from settlement.concurrency.runtime import T
+from settlement.concurrency.signals import catch_sigterm, release_sigterm
 from settlement.domain import commands as c
 from settlement.domain.answers import Receipt
 from settlement.domain.errors import AlreadyEnded, AlreadyRunning, Fenced, NestedTransaction
 from settlement.domain.values import Cause, Error, clipped
 from settlement.domain.vocabulary import Status
 from settlement.ledger import arguments
+from settlement.ledger.engine import enclosing
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.leases import Lease
 from settlement.ledger.engine.unit_of_work import UnitOfWork
@@ -28,6 +31,7 @@ class AttemptLease:
     def __init__(self, engine: Engine, reference: arguments.Reference) -> None:
         self.id = arguments.id_of(reference)
         self.lease: Lease = engine.renewer.new("att")
+        self.enclosure = enclosing.Enclosure(enclosing.ATTEMPT)
         self.published = False
         self._engine = engine
         self.deadline = math.inf
@@ -45,22 +49,23 @@ class AttemptLease:
         self._withdrawn = True
         self.lease.lose()
 
-    async def begin(self) -> None:
-        if await self._engine.enclosing_block(None):
+    async def begin(self, handle: T) -> T:
+        """Start the attempt for a `with` block, which gets `handle`."""
+        engine = self._engine
+        if await engine.enclosing_block(None):
             raise NestedTransaction("start the attempt first, and ledger.transaction() inside it")
+        catch_sigterm(self)
         try:
-            await self._engine.runtime.finish(self._claim())
+            started = await claim(engine, [self], among_workers=False)
         except AlreadyRunning:
             # Its holder may be dead, with nobody waiting who would notice.
-            held = await self._engine.read(
-                lambda session: InvocationReader(self._engine, session).load([self.id])
-            )
-            await expiry.attend(self._engine, held)
-            await self._engine.runtime.finish(self._claim())
-
-    async def _claim(self) -> None:
-        if not await claim(self._engine, [self], among_workers=False):
+            held = await engine.read(lambda s: InvocationReader(engine, s).load([self.id]))
+            await expiry.attend(engine, held)
+            started = await claim(engine, [self], among_workers=False)
+        if not started:
             raise AlreadyEnded(f"{self.id} is past its deadline; skip the work")
+        self.enclosure.enter(engine, self.id)
+        return handle
 
     async def progress(self, engine: Engine, note: object, conn: object) -> None:
         sealed = engine.codec.seal(note)
@@ -99,6 +104,13 @@ class AttemptLease:
         return receipt
 
     async def end(self, error: BaseException | None) -> None:
+        self.enclosure.leave()
+        try:
+            await self._end(error)
+        finally:
+            release_sigterm(self)
+
+    async def _end(self, error: BaseException | None) -> None:
         engine, token = self._engine, self.lease.token
         if self.published and is_mid_transaction(self._lent):
             # The result is in a transaction that is still open, and holds the very lock
@@ -146,7 +158,11 @@ async def claim(
             hold.invocation, hold.deadline = invocation, task.request.deadline or math.inf
         return started
 
-    started = await engine.write(command, impatient=among_workers)
-    for hold in started:
-        engine.renewer.hold(hold.lease, watch=True)
+    leases = [hold.lease for hold in holds]
+    started = await engine.take_leases(leases, command, impatient=among_workers)
+    for hold in holds:
+        if hold in started:
+            engine.renewer.hold(hold.lease, watch=True)
+        else:
+            engine.renewer.drop(hold.lease)
     return started

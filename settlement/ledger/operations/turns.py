@@ -1,11 +1,12 @@
 """Turns, parked waits, and finding the agents that are due."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from projections import rows, views
 from projections.views import ParkedWait, Wake
+from settlement.concurrency.runtime import T
 from settlement.domain import commands as c, events as e
 from settlement.domain.errors import CorruptLedger, NestedTransaction, Unavailable
 from settlement.domain.identity import checked_name
@@ -15,12 +16,13 @@ from settlement.domain.values import clipped
 from settlement.domain.vocabulary import Binding, Reason
 from settlement.ledger import arguments
 from settlement.ledger.arguments import Duration, Reference
+from settlement.ledger.engine.enclosing import Enclosure
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.ledger.operations import expiry
 from settlement.ledger.operations.caller import Caller
 from settlement.store import decoding, queries
-from settlement.store.session import MAX_WAIT, Session
+from settlement.store.session import Session
 from settlement.store.watcher import DUE
 
 LOOK_EVERY = 0.5
@@ -48,6 +50,7 @@ class TurnLease:
         takeover: bool,
     ) -> None:
         self._engine = engine = agent.engine
+        self._enclosure = Enclosure(agent.name)
         self._lease = engine.renewer.new("trn")
         self._start = start = c.StartTurn(
             agent=agent.name,
@@ -62,15 +65,13 @@ class TurnLease:
         requester = Requester(agent.name, start.turn, start.bound_to, start.work_item)
         self.caller = Caller(engine, requester)
 
-    async def begin(self) -> Begun:
+    async def begin(self, make_handle: Callable[[Caller, Begun], T]) -> T:
         if await self._engine.enclosing_block(None):
             raise NestedTransaction("start the turn first, and ledger.transaction() inside it")
-        return await self._engine.runtime.finish(self._begin())
-
-    async def _begin(self) -> Begun:
-        begun = await self._engine.write(self._take_agent)
+        begun = await self._engine.take_leases([self._lease], self._take_agent)
         self._engine.renewer.hold(self._lease)
-        return begun
+        self._enclosure.enter(self._engine, (self.caller.requester, begun))
+        return make_handle(self.caller, begun)
 
     async def _take_agent(self, unit: UnitOfWork) -> Begun:
         found = await unit.handle(self._start)
@@ -95,6 +96,7 @@ class TurnLease:
         )
 
     async def end(self, error: BaseException | None) -> None:
+        self._enclosure.leave()
         codec, failed = self._engine.codec, error is not None
         cause = codec.seal_error(None if error is None or codec.locked else clipped(error))
         name, token = self.caller.name, self._lease.token
@@ -110,22 +112,23 @@ async def due(engine: Engine, prefix: str, limit: int, timeout: Duration | None)
 
     async def look(session: Session) -> list[Wake]:
         now = await engine.clock.now(session)
-        found = await session.fetch(
-            queries.DUE, now=now, prefix=prefix, length=len(prefix), limit=most
-        )
+        found = await session.fetch(queries.DUE, now=now, prefix=prefix, limit=most)
         wakes = [views.wake(rows.agent_from(snapshot), now) for (snapshot,) in found]
         return [wake for wake in wakes if wake]
 
-    with engine.watch(DUE) as watch:
+    async def keep_looking() -> list[Wake]:
         while True:
-            patience = min(max(give_up - time.monotonic(), 1), MAX_WAIT)
             try:
-                await expiry.sweep(engine, patience)
-                wakes = await engine.read(look, patience)
+                more = await expiry.sweep_until(engine, give_up)
+                wakes = await engine.read(look, expiry.timeout_until(give_up))
                 if wakes or time.monotonic() >= give_up:
                     return wakes
             except Unavailable:
                 if time.monotonic() >= give_up:
                     raise
-            pause = min(LOOK_EVERY, engine.renewer.seconds / 4)
+                more = False
+            pause = 0 if more else min(LOOK_EVERY, engine.renewer.seconds / 4)
             await watch.wait(min(pause, give_up - time.monotonic()))
+
+    watch = engine.watch(DUE)
+    return await watch.during(keep_looking())

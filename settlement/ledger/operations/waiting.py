@@ -16,7 +16,7 @@ from settlement.ledger.operations import expiry
 from settlement.ledger.operations.caller import Caller
 from settlement.ledger.operations.reading import InvocationReader
 from settlement.store import queries
-from settlement.store.session import MAX_WAIT, Session
+from settlement.store.session import Session
 from settlement.store.watcher import Watch
 
 Tasks = Reference | Iterable[Reference] | None
@@ -60,10 +60,8 @@ async def wait(
 ) -> Waited:
     named = None if tasks is None else arguments.ids_of(tasks)
     chosen, budget = arguments.choice(Mode, mode, "mode"), arguments.budget(limit, max_bytes)
-    with caller.engine.watch(caller.id) as watch:
-        return await _Wait(
-            caller, watch, named, chosen, budget, arguments.time_limit(timeout)
-        ).run()
+    watch, seconds = caller.engine.watch(caller.id), arguments.time_limit(timeout)
+    return await watch.during(_Wait(caller, watch, named, chosen, budget, seconds).run())
 
 
 class _Wait:
@@ -88,8 +86,8 @@ class _Wait:
         return self._give_up - time.monotonic()
 
     @property
-    def _patience(self) -> float:
-        return min(max(self._remaining, 1), MAX_WAIT)
+    def _timeout(self) -> float:
+        return expiry.timeout_until(self._give_up)
 
     async def run(self) -> Waited:
         while True:
@@ -105,15 +103,15 @@ class _Wait:
                     raise
 
     async def _round(self) -> Waited | None:
-        if waited := await self._engine.read(self._look, self._patience):
+        if waited := await self._engine.read(self._look, self._timeout):
             return waited
         assert self._last
         running = self._last.running
-        next_expiry = await expiry.attend(self._engine, running, self._patience)
+        next_expiry = await expiry.attend(self._engine, running, self._give_up)
         if next_expiry is None:  # Something has just ended.
             return None
         if self._remaining <= 0:
-            return await self._engine.read(self._settle_for_less, self._patience)
+            return await self._engine.read(self._settle_for_less, self._timeout)
         await self._sleep([task.id for task in running], time.monotonic() + next_expiry)
         return None
 
@@ -168,7 +166,7 @@ class _Wait:
             while running:
                 still = await self._engine.read(
                     lambda session: self._still_running(session, running[-STRAGGLERS:]),
-                    self._patience,
+                    self._timeout,
                 )
                 running[-STRAGGLERS:] = still
                 if still:

@@ -1,34 +1,105 @@
-"""Runs statements on the application's psycopg connections, through ordinary cursors."""
+"""Runs statements on psycopg connections, the ledger's own or the application's."""
 
+import os
+import socket
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import psycopg
 from psycopg.rows import tuple_row
 
-from settlement.store.session import Driver, Rows
+from settlement.concurrency import forks
+from settlement.concurrency.threads import OnDemandThread
+from settlement.store.session import Disconnected, Rows
+
+BYTES_PER_SECOND = 1024 * 1024
+"""The slowest rate at which a statement's data may travel, on top of its timeout."""
 
 
-def cursors_on(connection: Any) -> Driver:
-    blocking = isinstance(connection, psycopg.Connection)
-    return _Cursors(connection) if blocking else _AsyncCursors(connection)
+class Cursors:
+    """A driver for a blocking or an async connection. With a timeout, it outlasts no server."""
 
+    def __init__(self, connection: Any, timeout: float | None = None) -> None:
+        self.connection, self.timeout = connection, timeout
 
-class _Cursors:
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
-        self._connection = connection
-
-    async def fetch(self, sql: str, values: Sequence[Any]) -> Rows:
-        cursor = psycopg.RawCursor(self._connection, row_factory=tuple_row)
-        cursor.execute(sql, values, binary=True)
-        return cursor.fetchall() if cursor.rownumber is not None else ()
-
-
-class _AsyncCursors:
-    def __init__(self, connection: psycopg.AsyncConnection[Any]) -> None:
-        self._connection = connection
+    def allow_for(self, size: int) -> None:
+        """Give later statements the time to fetch `size` bytes."""
+        if self.timeout is not None:
+            self.timeout += size / BYTES_PER_SECOND
 
     async def fetch(self, sql: str, values: Sequence[Any]) -> Rows:
-        cursor = psycopg.AsyncRawCursor(self._connection, row_factory=tuple_row)
-        await cursor.execute(sql, values, binary=True)
-        return await cursor.fetchall() if cursor.rownumber is not None else ()
+        if self.timeout is None:
+            return await self._fetch(sql, values)
+        size = sum([len(value) for value in values if type(value) in (str, bytes)])
+        deadline = time.monotonic() + self.timeout + size / BYTES_PER_SECOND
+        try:
+            _watchdog.arm(self.connection, deadline)
+            return await self._fetch(sql, values)
+        except psycopg.OperationalError as error:
+            if error.sqlstate or time.monotonic() < deadline:
+                raise
+            raise Disconnected(f"PostgreSQL gave no answer within {self.timeout:.3g} s") from error
+        finally:
+            _watchdog.disarm(self.connection)
+
+    async def _fetch(self, sql: str, values: Sequence[Any]) -> Rows:
+        # Without parameters, several statements may go in one request, which cannot be prepared.
+        options: Any = {"params": values, "binary": True} if values else {"prepare": False}
+        if isinstance(self.connection, psycopg.Connection):
+            cursor = psycopg.RawCursor(self.connection, row_factory=tuple_row)
+            cursor.execute(sql, **options)
+            return cursor.fetchall() if cursor.rownumber is not None else ()
+        awaited = psycopg.AsyncRawCursor(self.connection, row_factory=tuple_row)
+        await awaited.execute(sql, **options)
+        return await awaited.fetchall() if awaited.rownumber is not None else ()
+
+
+class _Watchdog:
+    """Shuts the socket of a connection whose answer is overdue, which ends the wait for it.
+
+    No setting of libpq's or the server's covers a server process that has stopped.
+    """
+
+    _TICK = 0.1
+
+    def __init__(self) -> None:
+        forks.per_process(self)
+
+    def start_afresh(self) -> None:
+        self._deadlines: dict[Any, float] = {}
+        self._armed_at = 0.0
+        self._thread = OnDemandThread("settlement-timeouts", self._check, self._is_needed)
+
+    def arm(self, connection: Any, deadline: float) -> None:
+        self._deadlines[connection], self._armed_at = deadline, time.monotonic()
+        self._thread.start()
+
+    def disarm(self, connection: Any) -> None:
+        self._deadlines.pop(connection, None)
+
+    def _is_needed(self) -> bool:
+        return bool(self._deadlines) or time.monotonic() < self._armed_at + 2
+
+    def _check(self) -> None:
+        time.sleep(self._TICK)
+        for connection, deadline in self._deadlines.copy().items():
+            if deadline < time.monotonic():
+                with suppress(psycopg.Error, OSError):  # It was closed meanwhile.
+                    self._shut_if_silent(connection, deadline)
+                if connection.closed:
+                    self.disarm(connection)
+
+    def _shut_if_silent(self, connection: Any, deadline: float) -> None:
+        with socket.socket(fileno=os.dup(connection.fileno())) as link:
+            link.setblocking(False)
+            with suppress(BlockingIOError):
+                link.recv(1, socket.MSG_PEEK)
+                return  # The answer is there, and it is this process that is slow.
+            if not connection.closed and self._deadlines.get(connection) == deadline:
+                self.disarm(connection)
+                link.shutdown(socket.SHUT_RDWR)
+
+
+_watchdog = _Watchdog()

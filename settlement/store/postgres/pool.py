@@ -1,159 +1,171 @@
-"""The ledger's own PostgreSQL connections, blocking or async, all in autocommit.
+"""Lends connections from a `psycopg_pool` pool, fairly and within a timeout."""
 
-The one that was used last is used next, since its server process has warm caches.
-"""
-
-import math
+import asyncio
 import time
-from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 import psycopg
 from psycopg.pq import TransactionStatus
-from psycopg.rows import tuple_row
+from psycopg_pool import PoolClosed, PoolTimeout
 
 from settlement.concurrency import forks
-from settlement.concurrency.runtime import Blocking, Runtime
+from settlement.concurrency.runtime import Blocking, Operation, Runtime, T, resolved
+from settlement.concurrency.semaphore import Permit, Semaphore
 from settlement.domain.errors import StorageError, Unavailable
-from settlement.store.postgres.session import NOTIFY, PostgresSession
-from settlement.store.postgres.wire import IDLE, AsyncConnection, Connection, Wire
-from settlement.store.session import Driver, ledger_closed
+from settlement.store.postgres.cursors import Cursors
+from settlement.store.postgres.pool_lifetime import AsyncPools, BlockingPools
+from settlement.store.postgres.server import Server
+from settlement.store.session import MAX_WAIT, Disconnected, ledger_closed
 
-POOL_SIZE = 16
+STALL = 0.1
+"""Seconds with no connection coming back, after which a pool that may grow does."""
 
-MAX_IDLE = 60.0
-"""Seconds after which a connection that was not needed is closed, when another is used."""
-
-_FAILED = TransactionStatus.INERROR.value
-
-
-class Server(Protocol):
-    """What a pool needs to know of the database."""
-
-    async def connect(self, kind: Any, patience: float) -> Any: ...
-
-    def session(self, driver: Driver, *, borrowed: bool = True) -> PostgresSession: ...
+_OPEN = (TransactionStatus.INTRANS, TransactionStatus.INERROR)
 
 
-class Line:
-    """One pooled connection, with a session for the ledger's jobs and one for transactions."""
+class Loan(Permit):
+    """One use of a pooled connection."""
 
-    def __init__(self, pool: "Pool", server: Server, connection: Any) -> None:
-        self.connection, self._pool, self._wire = connection, pool, Wire(connection)
-        self.own = server.session(self._wire, borrowed=False)
-        self.session = server.session(self._wire)
-        self.used_at = time.monotonic()
-        self._news = self.own.news = self.session.news = set[str]()
+    source: Any = None
+    connection: Any = None
+    in_order = False
+    """False after an interrupt, which may have left the connection or its pool in any state."""
 
-    @property
-    def is_open(self) -> bool:
-        return self._wire.status != IDLE
-
-    async def end(self, *, commit: bool) -> None:
-        """End the transaction, if there is one, and give the connection back."""
-        wire = self._wire
+    async def use(self, work: Operation[T]) -> T:
+        self.in_order = False
         try:
-            if (status := wire.status) != IDLE:
-                await self._finish(commit=commit, failed=status == _FAILED)
-            if self._news:
-                await self._spread_news()
-        finally:
-            self._news.clear()
-            self.own.reset()
-            wire.is_shared = False
-            # libpq never shrinks its buffers.
-            bulky = self.own.bulky or self.session.bulky
-            self._pool.put(self, keep=wire.status == IDLE and not bulky)
-
-    async def _finish(self, *, commit: bool, failed: bool) -> None:
-        self.connection.row_factory = tuple_row
-        if commit and not failed:
-            await self.own.execute("COMMIT")
-            return
-        self._news.clear()
-        with suppress(StorageError):
-            await self.own.execute("ROLLBACK")
-        if commit:  # PostgreSQL would answer COMMIT by rolling back, and call that success.
-            raise StorageError("a statement failed in the transaction, so it was rolled back")
-
-    async def _spread_news(self) -> None:
-        """Notify other processes of what was committed. If this is lost, they look anyway.
-
-        A commit that notifies holds one lock for the whole server until it is on disk, so
-        the news goes afterwards, in a transaction of its own that has nothing to sync.
-        """
-        with suppress(psycopg.Error):
-            await self._wire.fetch(NOTIFY, self.own.notice(self._news), post=True)
-
-    def close(self) -> None:
-        self.connection.pgconn.finish()
+            answer = await work
+        except BaseException as error:
+            self.in_order = not isinstance(error, KeyboardInterrupt | SystemExit | GeneratorExit)
+            raise
+        self.in_order = True
+        return answer
 
 
 class Pool:
-    def __init__(self, server: Server, runtime: Runtime) -> None:
-        self._server, self._runtime = server, runtime
-        self._kind = Connection if isinstance(runtime, Blocking) else AsyncConnection
-        self._closed = False
+    """Callers queue on a fair semaphore, so that few are ever waiting inside psycopg's pool.
+
+    Args:
+        size: How many connections may be out at once.
+        max_size: What that may grow to, for as long as the connections that are out are stuck.
+        setup: Gives SQL for each new connection to run.
+    """
+
+    def __init__(
+        self,
+        server: Server,
+        runtime: Runtime,
+        size: int,
+        max_size: int = 0,
+        setup: Callable[[], str] = str,
+    ) -> None:
+        self._server, self._runtime, self._setup = server, runtime, setup
+        self._size, self._max_size = size, max_size or size
+        self._blocking, self._closed = isinstance(runtime, Blocking), False
+        pools = BlockingPools if self._blocking else AsyncPools
+        self._pools = pools(self._connect_while_wanted, self._max_size)
         forks.per_process(self)
 
     def start_afresh(self) -> None:
-        """psycopg leaves the sockets alone when a forked child drops its parent's connections."""
-        self._idle: deque[Line] = deque()
-        self._seats = self._runtime.seats(POOL_SIZE)
-        self.taken: set[Line] = set()
+        self.permits = Semaphore(self._size)
+        self._returned_at = 0.0
+        self._failure: Unavailable | None = None
 
-    async def take(self, patience: float) -> Line:
-        if not await self._seats.take(patience):
-            raise Unavailable(
-                f"no connection to PostgreSQL within {patience:.3g} s: the server is down, "
-                "or open transactions hold every pooled connection"
-            )
-        try:
-            line = self._warmest() or await self._connect(time.monotonic() + patience)
-        except BaseException:
-            self._seats.give()
-            raise
-        self.taken.add(line)
-        return line
-
-    def _warmest(self) -> Line | None:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return None
-
-    async def _connect(self, give_up: float) -> Line:
-        """Outlast a restart; or a full server, by taking a connection that has come back."""
+    async def acquire(self, loan: Loan, timeout: float) -> Any:
+        """The loan's connection. Whatever happens, call `release` afterwards."""
+        give_up = time.monotonic() + timeout
+        while not await self.permits.acquire(loan, self._next_wait(give_up), self._runtime.signal):
+            if time.monotonic() >= give_up:
+                raise self._failure or Unavailable(
+                    f"no connection to PostgreSQL within {timeout:.3g} s: the server is slow, "
+                    "or open transactions hold every pooled connection"
+                )
+            if time.monotonic() > self._returned_at + STALL:
+                self._returned_at = time.monotonic()
+                self.permits.resize(min(self.permits.size * 2, self._max_size))
         while not self._closed:
-            try:
-                connection = await self._server.connect(self._kind, give_up - time.monotonic())
-                return Line(self, self._server, connection)
-            except Unavailable:
-                if time.monotonic() > give_up:
-                    raise
-            await self._runtime.sleep(0.1)
-            if line := self._warmest():
-                return line
+            loan.source = await self._pools.current()
+            if loan.source is None:  # This connection is made for one use.
+                loan.connection = await self._connect()
+                return loan.connection
+            with suppress(PoolTimeout, PoolClosed):
+                await self._get_connection(loan)
+                return loan.connection
+            if time.monotonic() >= give_up:
+                raise self._failure or Unavailable(
+                    f"could not connect to PostgreSQL within {timeout:.3g} s"
+                )
         raise ledger_closed()
 
-    def put(self, line: Line, *, keep: bool) -> None:
-        line.used_at = now = time.monotonic()
-        self.taken.discard(line)
-        if keep:
-            self._idle.append(line)
-        else:
-            line.close()
-        self._seats.give()
-        self._close_idle(math.inf if self._closed else now - MAX_IDLE)
-
-    def _close_idle(self, before: float) -> None:
+    async def _get_connection(self, loan: Loan) -> None:
+        """Wait briefly, since only a new request makes the pool try to connect again."""
+        task = None if self._blocking else asyncio.current_task()
+        cancellations = task.cancelling() if task else 0
         try:
-            while self._idle[0].used_at < before:
-                self._idle.popleft().close()
-        except IndexError:
-            return
+            loan.connection = await resolved(loan.source.getconn(0.25))
+        finally:
+            # On Python 3.11, the pool's wait drops a cancellation that comes with its connection.
+            if task and task.cancelling() > cancellations:
+                raise asyncio.CancelledError
 
-    def close(self) -> None:
+    def _next_wait(self, give_up: float) -> float:
+        remaining = give_up - time.monotonic()
+        if self._size == self._max_size:
+            return remaining
+        return min(remaining, STALL * (1 + len(self.permits.queue) // 100))
+
+    async def release(self, loan: Loan) -> None:
+        """Roll back whatever is open, and take the connection back. Safe to repeat."""
+        in_order, loan.in_order = loan.in_order, False
+        if connection := loan.connection:
+            if in_order and connection.pgconn.transaction_status in _OPEN:
+                with suppress(psycopg.Error, StorageError):
+                    await Cursors(connection, 1).fetch("ROLLBACK", ())
+            is_idle = connection.pgconn.transaction_status == TransactionStatus.IDLE
+            if not (in_order and is_idle and loan.source):
+                await resolved(connection.close())
+            loan.connection = None
+            if in_order and loan.source:
+                await resolved(loan.source.putconn(connection))
+        if loan.source and not in_order:
+            self._pools.retire(loan.source)
+        loan.source = None
+        self._returned_at = time.monotonic()
+        self.permits.release(loan)
+        if self.permits.size > self._size > len(self.permits.queue):
+            self.permits.resize(self._size)
+
+    async def replace_connections(self, loan: Loan) -> None:
+        """Have new connections made in place of the loan's and all the others."""
+        if loan.source:
+            await resolved(loan.source.drain())
+
+    async def _connect(self) -> Any:
+        connection = await self._server.connect(
+            psycopg.Connection if self._blocking else psycopg.AsyncConnection
+        )
+        try:
+            if sql := self._setup():
+                await Cursors(connection, MAX_WAIT).fetch(sql, ())
+        except psycopg.Error as error:
+            await resolved(connection.close())
+            raise Disconnected(f"cannot set up a connection to PostgreSQL: {error}") from error
+        return connection
+
+    async def _connect_while_wanted(self) -> Any:
+        """Outlast a restart, sooner than the pool's own back-off would, and note why not."""
+        while True:
+            try:
+                connection, self._failure = await self._connect(), None
+                return connection
+            except Unavailable as error:
+                self._failure = Unavailable(str(error))
+                if self._closed or not self.permits.queue:
+                    raise
+            await self._runtime.sleep(0.1)
+
+    async def close(self) -> None:
         self._closed = True
-        self._close_idle(math.inf)
+        await self._pools.close()

@@ -1,11 +1,9 @@
 """PostgreSQL's dialect. A command on one agent is one statement, and so one round trip."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any
-
-from pydantic_core import to_json
 
 from settlement.concurrency.runtime import Operation
 from settlement.domain.errors import (
@@ -20,7 +18,6 @@ from settlement.store import queries
 from settlement.store.postgres.statement import Parcel, parcels, statement
 from settlement.store.session import (
     BULKY,
-    IMPATIENCE,
     Changes,
     Disconnected,
     Driver,
@@ -29,11 +26,8 @@ from settlement.store.session import (
     Session,
     json_list,
 )
-from settlement.store.watcher import EVERYONE
 
-BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
-NOTIFY = "SELECT pg_notify($1, $2)::text"
-_MAX_PAYLOAD = 7999  # NOTIFY's limit.
+READ_ONLY = "25006"
 
 _FRAGMENTS = {
     "ids": "json_array_elements_text(CAST(:ids AS text)::json) w (value)",
@@ -91,47 +85,40 @@ def translate(error: Exception) -> SettlementError:
         return RetryTransaction(f"{text}; roll back and run the transaction again")
     if code in ("55P03", "57014"):
         return Unavailable(f"{text}; another transaction may be holding the agent")
+    if code == READ_ONLY:
+        return Unavailable(f"{text}; the server or the role is read-only, so only reads work")
+    if code == "42501":
+        return Unavailable(f"{text}; the role is read-only here, or lacks another privilege")
     if code in ("42P01", "23505"):
         return CorruptLedger(f"{text}; run admin.rebuild() and audit.verify()")
     broken = not code and type(cause).__name__ in ("OperationalError", "InterfaceError")
-    if broken or code.startswith(("08", "57P")) or code in ("25006", "53300"):
+    if broken or code.startswith(("08", "57P")) or code in ("25P03", "53300"):
         return Disconnected(text)
     return StorageError(text)
 
 
 class PostgresSession(Session):
+    """A session in a transaction that someone else has begun."""
+
+    notify_after: Callable[[Collection[str], str], None] | None = None
+    """Takes the topics and the transaction's id, if nobody will say when that commits."""
+
     def __init__(
-        self,
-        driver: Driver,
-        render: Renderer,
-        schema: str,
-        channel: str,
-        *,
-        borrowed: bool = False,
+        self, driver: Driver, render: Renderer, schema: str, *, borrowed: bool = False
     ) -> None:
         super().__init__(driver, render)
-        self.borrowed = borrowed
-        self._schema, self._channel = schema, channel
-        self.news: set[str] | None = None
-        """If set, topics gather here for whoever commits, instead of being sent with the write."""
-        self.reset()
-
-    def reset(self) -> None:
-        """Be ready for another job."""
-        self.impatient = self._begun = False
-        self._locked: frozenset[str] = frozenset()
-        self._may_restart = not self.borrowed
+        self.borrowed, self._schema = borrowed, schema
+        self.news = set[str]()
+        """The topics to notify of, after the commit."""
 
     def translate(self, error: Exception) -> SettlementError:
         return translate(error)
 
     async def begin(self) -> None:
         """Leave autocommit, for a job that takes more than one statement."""
-        if not (self.borrowed or self._begun):
-            self._begun = True
-            await self.execute(BEGIN)
-            if self.impatient:
-                await self.execute(f"SET LOCAL lock_timeout = '{IMPATIENCE}s'")
+
+    def will_lock(self, agents: Collection[str]) -> None:
+        """Is told of the agents whose rows the next statement locks."""
 
     async def has(self, name: str) -> bool:
         query = """SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -150,22 +137,17 @@ class PostgresSession(Session):
         await self._lock(agents)
 
     async def lock_all(self) -> None:
+        self.will_lock(())
         await self.begin()
         await self.fetch("LOCK TABLE settlement_agents IN EXCLUSIVE MODE")
 
-    def keep_locks(self) -> None:
-        self._may_restart = False
-
     async def _lock(self, agents: Collection[str]) -> dict[str, int]:
-        if self._may_restart and not self._locked.issuperset(agents):
-            if self._locked:  # More locks, out of order, could deadlock: let go of these first.
-                await self.execute("COMMIT")
-                self._begun = False
-            self._locked = frozenset(agents)
+        self.will_lock(agents)
         await self.begin()
         return {id: stamp for id, stamp in await self.fetch(_LOCK, ids=json_list(agents))}  # noqa: C416
 
     async def save(self, changes: Changes) -> bool:
+        self.will_lock(changes.expected)
         parcel, *more = parcels(changes.bodies)
         if len(changes.agents) == 1 and not (changes.wipes or more):
             guard, values = _guard_of_one(changes)
@@ -181,43 +163,18 @@ class PostgresSession(Session):
             return False
         if not await self._write(guard, values, changes, parcel):
             return False
-        if self.news is not None:
-            self.news |= changes.topics
-        elif changes.topics:
-            await self.execute(NOTIFY, self.notice(changes.topics))
+        self.news |= changes.topics
+        if self.notify_after and changes.topics:
+            ((transaction,),) = await self.execute("SELECT pg_current_xact_id()::text")
+            self.notify_after(changes.topics, transaction)
         return True
-
-    async def save_together(self, commands: Sequence[Changes]) -> Collection[int]:
-        """Save small commands on known agents in one statement; return the places of the saved.
-
-        Those whose agents have changed or are held are left out, at the cost of another try.
-        """
-        assert self.news is not None
-        chosen, agents = {}, set[str]()
-        for place, changes in enumerate(commands):
-            if agents.isdisjoint(changes.expected):
-                agents.update(changes.expected)
-                chosen[place] = changes
-        while chosen:
-            merged = Changes.merged(chosen.values())
-            expected = merged.expected
-            values = [to_json(expected).decode(), len(expected), json_list(merged.absent)]
-            found = await self._write("together", values, merged, next(parcels(merged.bodies)))
-            if found and found[0][1]:
-                self.news |= merged.topics
-                return chosen
-            held = {agent for agent, _ in found}
-            if held == expected.keys():  # Then one of them repeats an open.
-                break
-            chosen = {n: c for n, c in chosen.items() if held.issuperset(c.expected)}
-        return ()
 
     def _write(
         self, guard: str, values: list[object], changes: Changes, parcel: Parcel
     ) -> Operation[Rows]:
         bodies, data = parcel
         writes: dict[str, Rows] = {
-            "agents": changes.agents if guard in ("locked", "together") else (),
+            "agents": changes.agents if guard == "locked" else (),
             "opened": changes.opened,
             "changed": changes.invocations,
             "events": changes.events,
@@ -230,11 +187,6 @@ class PostgresSession(Session):
             values.append(data)
             self.bulky |= len(data) > BULKY
         return self.execute(sql, values)
-
-    def notice(self, topics: Collection[str]) -> tuple[str, str]:
-        """The values of `NOTIFY`."""
-        payload = " ".join(topics)
-        return self._channel, payload if len(payload) <= _MAX_PAYLOAD else EVERYONE
 
     async def _still_holds(self, changes: Changes) -> bool:
         if await self._lock(list(changes.expected)) != changes.expected:

@@ -48,13 +48,6 @@ _GUARDS = {
     "one absent": f"""{_SWAP}
 AND NOT EXISTS (SELECT FROM settlement_invocations WHERE id = :absent) RETURNING 1)""",
     "all absent": f"{_SWAP} AND NOT EXISTS (SELECT FROM {{wanted}}) RETURNING 1)",
-    # It waits for no agent, so that no member of a group is held up by another's.
-    "together": """held AS (
-SELECT a.id FROM json_each_text(CAST(:expected AS text)::json) e CROSS JOIN LATERAL (
-    SELECT id FROM settlement_agents WHERE id = e.key AND stamp = e.value::bigint
-    FOR NO KEY UPDATE SKIP LOCKED
-) a),
-go AS (SELECT WHERE (SELECT count(*) FROM held) = :count AND NOT EXISTS (SELECT FROM {wanted}))""",
 }
 
 
@@ -99,7 +92,7 @@ def statement(guard: str, writes: Mapping[str, Rows], values: list[Any]) -> str:
         if not rows:
             continue
         columns, _, few = _WRITES[name]
-        if len(rows) <= few and guard != "together":
+        if len(rows) <= few:
             values += chain(*rows)
             shape.append((name, len(rows)))
         else:
@@ -114,8 +107,7 @@ def _query(guard: str, shape: tuple[tuple[str, int], ...]) -> str:
     for name, count in shape:
         write = _WRITES[name]
         parts.append(f"{name} AS ({write.sql.format(rows=_select(name, write.columns, count))})")
-    answer = "id, EXISTS (SELECT FROM go) FROM held" if guard == "together" else "1 FROM go"
-    return f"WITH {', '.join(parts)} SELECT {answer}"
+    return f"WITH {', '.join(parts)} SELECT 1 FROM go"
 
 
 def _select(write: str, columns: Sequence[str], count: int) -> str:

@@ -7,104 +7,94 @@ import asyncio
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 import aiosqlite
 
-from settlement.concurrency.runtime import T, drive
-from settlement.concurrency.runtime_asyncio import Asyncio, LoopSeats
-from settlement.domain.errors import StorageError, Unavailable
-from settlement.store.group_commit import Ticket
+from settlement.concurrency.runtime import Operation, T, drive
+from settlement.concurrency.runtime_asyncio import Asyncio, LoopSignal
+from settlement.concurrency.semaphore import Permit, Semaphore
+from settlement.domain.errors import StorageError
+from settlement.store.group_commit import Member
 from settlement.store.group_commit_asyncio import AsyncGroupCommit
-from settlement.store.session import MAX_WAIT, Job, Transaction
+from settlement.store.session import MAX_WAIT, Job, Locked, Session, Transaction
 from settlement.store.sqlite.connection import LockedConnection
-from settlement.store.sqlite.database import SQLite, SQLiteTransaction
+from settlement.store.sqlite.database import READERS, SQLite
 from settlement.store.threaded import Threaded
 
 # A read on the event loop that passes either limit is given up, and made again in a thread.
-GLANCE_SECONDS = 0.002
-GLANCE_BYTES = 256 * 1024
+INLINE_SECONDS = 0.002
+INLINE_BYTES = 256 * 1024
 
 
-class _Glance(LockedConnection):
-    """A reader that waits for no lock, and stops at the limits."""
+class _InlineReader(LockedConnection):
+    """A reader for the event loop: it waits for no lock, and stops at the limits."""
 
+    busy_timeout = 0
     until = 0.0
 
     def configure(self, connection: sqlite3.Connection) -> None:
-        connection.execute("PRAGMA busy_timeout = 0")
-        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, GLANCE_BYTES)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, INLINE_BYTES)
         connection.set_progress_handler(lambda: time.monotonic() > self.until, 1000)
+
+
+def _still_locked() -> Locked:
+    return Locked("another task's transaction kept the SQLite file locked; try again")
 
 
 class AsyncSQLite(Threaded):
     """Tasks queue for the writer on the event loop, not each in a thread."""
 
     def __init__(self, database: SQLite) -> None:
-        self._sqlite, self._glance = database, _Glance(database.path)
-        self._group = AsyncGroupCommit(self._commit)
-        super().__init__(database)
+        self.blocking, self._inline = database, _InlineReader(database.path)
+        self._group = AsyncGroupCommit(self._commit).per_process()
+        super().__init__(database, READERS + 1)
 
     def start_afresh(self) -> None:
         super().start_afresh()
-        self._gate = LoopSeats(1)
+        self.writer_queue = Semaphore()
         self._lent: tuple[sqlite3.Connection, aiosqlite.Connection] | None = None
 
-    async def read(self, job: Job[T], patience: float = MAX_WAIT) -> T:
+    async def read(self, job: Job[T], timeout: float | None = None) -> T:
         await asyncio.sleep(0)  # Or a caller that polls would starve the other tasks.
-        if self._glance.acquire(timeout=0):
-            self._glance.until = time.monotonic() + GLANCE_SECONDS
-            try:
-                return await job(self._glance.session)
-            except StorageError:
-                pass
-            finally:
-                self._glance.release()
-        return await super().read(job, patience)
+        self._inline.file = self.blocking.file
+        self._inline.until = time.monotonic() + INLINE_SECONDS
+        with suppress(StorageError):
+            return await self._inline.read(job, 0)
+        return await super().read(job, timeout)
 
-    async def write(self, job: Job[T], *, impatient: bool = False) -> T:
-        answer: T = await self._group.submit(job)
+    async def write(
+        self, job: Job[T], timeout: float | None = None, *, impatient: bool = False
+    ) -> T:
+        answer: T = await self._group.submit(job, timeout or MAX_WAIT)
         return answer
 
-    async def _enter_gate(self) -> None:
-        if not await self._gate.take(MAX_WAIT):
-            raise self._sqlite.writer.busy()
-
-    async def _commit(self, tickets: Iterable[Ticket]) -> None:
-        await self._enter_gate()
+    async def finish_in_thread(self, work: Callable[[], Operation[T]]) -> T:
+        """Run a blocking operation to its end, even if the caller is cancelled."""
+        running = self._in_thread(lambda: drive(work()))
         try:
-            await Asyncio().finish(self._in_thread(lambda: drive(self._sqlite.commit(tickets))))
-        finally:
-            self._gate.give()
-
-    async def begin(self) -> Transaction:
-        await self._enter_gate()
-        inner = None
-        try:
-            inner = await self._begin()
-            return _AsyncTransaction(self._gate, inner, await self._wrap(inner.connection))
+            return await asyncio.shield(running)
         except BaseException:
-            if inner:
-                inner.finish(commit=False)
-            self._gate.give()
+            await Asyncio().finish(asyncio.wait([running]))
             raise
 
-    async def _begin(self) -> SQLiteTransaction:
-        writer, loop_thread = self._sqlite.writer, threading.get_ident()
-        if writer.connected:
-            with suppress(Unavailable):
-                return SQLiteTransaction(writer, at_once=True)
-        begun = self._in_thread(lambda: SQLiteTransaction(writer, loop_thread))
-        try:
-            return await Asyncio().finish(begun)
-        except asyncio.CancelledError:
-            if not begun.cancelled() and not begun.exception():
-                begun.result().finish(commit=False)
-            raise
+    async def _commit(self, members: Iterable[Member], timeout: float) -> None:
+        give_up = time.monotonic() + timeout
 
-    async def _wrap(self, connection: sqlite3.Connection) -> aiosqlite.Connection:
+        def commit() -> Operation[None]:
+            return self.blocking.commit(members, max(give_up - time.monotonic(), 0))
+
+        await self.writer_queue.run(
+            lambda: self.finish_in_thread(commit), timeout, _still_locked, LoopSignal
+        )
+
+    def transaction(self) -> Transaction:
+        return _AsyncTransaction(self)
+
+    async def lend(self, connection: sqlite3.Connection) -> aiosqlite.Connection:
+        """The writer's connection as the application gets it."""
         if self._lent is None or self._lent[0] is not connection:
             await self._stop_lending()
             lent = aiosqlite.Connection(lambda: connection, iter_chunk_size=64)
@@ -118,36 +108,62 @@ class AsyncSQLite(Threaded):
             await lent.close()
 
     async def close(self) -> None:
-        self._glance.close()
-        await self._enter_gate()
-        try:
-            await self._in_thread(lambda: drive(self._sqlite.close()))
+        async def close_all() -> None:
+            await self.finish_in_thread(self.blocking.close)
             await self._stop_lending()
+
+        self._inline.close()
+        try:
+            await self.writer_queue.run(close_all, MAX_WAIT, _still_locked, LoopSignal)
         finally:
-            self._gate.give()
             await super().close()
 
 
 class _AsyncTransaction:
     """The ledger's statements run in place: with the write lock held, none has to wait."""
 
-    def __init__(
-        self, gate: LoopSeats, inner: SQLiteTransaction, connection: aiosqlite.Connection
-    ) -> None:
-        self._gate, self._inner = gate, inner
-        self.connection, self.session = connection, inner.session
+    connection: Any = None
+    session: Session
+
+    def __init__(self, database: AsyncSQLite) -> None:
+        self._database, self._permit = database, Permit()
+        self._inner = database.blocking.transaction()
+
+    async def begin(self) -> None:
+        database, loop_thread = self._database, threading.get_ident()
+        if not await database.writer_queue.acquire(self._permit, MAX_WAIT, LoopSignal):
+            raise _still_locked()
+        try:
+            if not database.blocking.writer.connected:
+                raise _still_locked()
+            await self._inner.begin(at_once=True)
+        except Locked:
+            await database.finish_in_thread(lambda: self._inner.begin(loop_thread))
+        self.session = self._inner.session
+        self.connection = await database.lend(self._inner.connection)
 
     @property
     def is_open(self) -> bool:
         return self._inner.is_open
 
     async def end(self, *, commit: bool) -> None:
-        # On aiosqlite's thread, so that it comes after any statement of a cancelled task.
-        in_turn: Any = self.connection._execute
+        if self._database.writer_queue.is_held_by(self._permit):
+            try:
+                if self.connection:
+                    await self._end_in_order(commit=commit)
+                await self._inner.end(commit=commit)  # Only its checks are left to do.
+            except sqlite3.Error as error:
+                raise self.session.translate(error) from error
+            finally:
+                await self._inner.end(commit=False)
+                self._database.writer_queue.release(self._permit)
+        self._database.writer_queue.release(self._permit)
+
+    async def _end_in_order(self, *, commit: bool) -> None:
+        """On aiosqlite's thread, so that it comes after any statement of a cancelled task."""
         try:
-            await in_turn(self._inner.finish, commit=commit)
-        except asyncio.CancelledError:
-            await Asyncio().finish(in_turn(lambda: None))  # The thread goes on with it.
+            await (self.connection.commit() if commit else self.connection.rollback())
+        except BaseException:
+            with suppress(sqlite3.Error):  # The thread goes on with it, and must be waited for.
+                await Asyncio().finish(self.connection.rollback())
             raise
-        finally:
-            self._gate.give()

@@ -26,8 +26,7 @@ class SQLiteFeed:
         self._seen: int = self._fetch("SELECT max(number) FROM settlement_signals")[0][0] or 0
 
     def _fetch(self, sql: str, *values: object) -> Rows:
-        with self._slot as session:
-            return drive(session.execute(sql, values))
+        return drive(self._slot.read(lambda session: session.execute(sql, values)))
 
     def _is_quiet(self) -> bool:
         return time.time() - os.stat(self._log).st_mtime > QUIET_AFTER

@@ -18,7 +18,16 @@ from settlement.domain.errors import (
 )
 from settlement.store import log, queries
 from settlement.store.queries import BODY_COLUMNS, replacing
-from settlement.store.session import BULKY, Changes, Driver, NewLease, Rows, Session, json_list
+from settlement.store.session import (
+    BULKY,
+    Changes,
+    Driver,
+    Locked,
+    NewLease,
+    Rows,
+    Session,
+    json_list,
+)
 
 _FRAGMENTS = {
     "ids": "json_each(:ids) w",
@@ -72,7 +81,9 @@ def translate(error: Exception) -> SettlementError:
         return cause
     name = getattr(cause, "sqlite_errorname", "")
     if name.startswith("SQLITE_BUSY"):
-        return Unavailable("another transaction kept the SQLite file locked; try again")
+        return Locked("another transaction kept the SQLite file locked; try again")
+    if name.startswith("SQLITE_READONLY"):
+        return Unavailable(f"SQLite: {cause}; the file or its directory is read-only")
     if name == "SQLITE_NOTADB":
         return NotALedger("the file is not a SQLite database; check the path")
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_CONSTRAINT")) or "no such table" in str(cause):
@@ -89,8 +100,11 @@ class Sqlite3Driver:
     async def fetch(self, sql: str, values: Sequence[Any]) -> Rows:
         # A cursor that was kept would hold a statement, and the file open past `close`.
         cursor = self._connection.cursor()
-        cursor.row_factory = None
-        return cursor.execute(sql, values).fetchall()
+        try:
+            cursor.row_factory = None
+            return cursor.execute(sql, values).fetchall()
+        finally:
+            cursor.close()  # Interrupted between its rows, it would keep its snapshot.
 
     async def run_all(self, batches: Batches) -> None:
         run = self._connection.cursor().executemany

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import cast
 
@@ -192,8 +192,7 @@ class AsyncAgent:
         """Publish the result of a call to this agent."""
         return await self._run(ending.answer(self._caller, call, value, outcome, error, conn))
 
-    @asynccontextmanager
-    async def turn(
+    def turn(
         self,
         *,
         work_item: str | None = None,
@@ -201,7 +200,7 @@ class AsyncAgent:
         serving: References = (),
         if_due: bool = False,
         takeover: bool = False,
-    ) -> AsyncIterator[AsyncTurn]:
+    ) -> AbstractAsyncContextManager[AsyncTurn]:
         """Hold the agent under a lease. If the block raises, the agent is due again.
 
         Args:
@@ -212,14 +211,8 @@ class AsyncAgent:
             takeover: Fence a live turn, instead of raising `AgentBusy`.
         """
         lease = turns.TurnLease(self._caller, work_item, binding, serving, if_due, takeover)
-        try:
-            begun = await self._run(lease.begin())
-            with enclosing.inside(self._caller.engine, self.name, (lease.caller.requester, begun)):
-                yield AsyncTurn(lease.caller, begun)
-        except BaseException as error:
-            await self._run(lease.end(error))
-            raise
-        await self._run(lease.end(None))
+        engine = cast("AsyncEngine", self._caller.engine)
+        return engine.scope(lambda: lease.begin(AsyncTurn), lease.end)
 
     async def enclosing_turn(self) -> AsyncTurn | None:
         """This agent's turn whose block the calling code runs inside, or None.

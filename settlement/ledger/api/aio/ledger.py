@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, Self
 
 from projections.views import Invocation, Wake
-from settlement.concurrency.signals import exit_on_sigterm
 from settlement.domain.answers import Receipt
 from settlement.domain.identity import checked_name
 from settlement.domain.ownership import Requester
@@ -17,7 +16,6 @@ from settlement.ledger.api.aio.agent import AsyncAgent
 from settlement.ledger.api.aio.attempt import AsyncAttempt
 from settlement.ledger.api.aio.operator import AsyncAdmin, AsyncAudit
 from settlement.ledger.arguments import Duration, Reference
-from settlement.ledger.engine import enclosing
 from settlement.ledger.engine.engine_asyncio import AsyncEngine
 from settlement.ledger.engine.resources import Resources
 from settlement.ledger.operations import ending, reading, transcripts, turns
@@ -73,16 +71,9 @@ class AsyncLedger:
         """The handle of one conversation. Making it reads and writes nothing."""
         return AsyncAgent(Caller(self._engine, Requester(checked_name(name, "agent"))))
 
-    @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Any]:
+    def transaction(self) -> AbstractAsyncContextManager[Any]:
         """A connection whose writes, and the ledger's own within the block, commit together."""
-        block = await self._engine.run(self._engine.begin())
-        try:
-            yield block.transaction.connection
-        except BaseException:
-            await self._engine.run(self._engine.end(block, commit=False))
-            raise
-        await self._engine.run(self._engine.end(block, commit=True))
+        return self._engine.scope(*self._engine.transaction())
 
     async def publish(
         self,
@@ -106,19 +97,11 @@ class AsyncLedger:
         """Record how the work ended before its body is at hand. It ends no wait."""
         return await self._engine.run(ending.announce(self._engine, id, outcome, conn))
 
-    @asynccontextmanager
-    async def attempt(self, id: Reference) -> AsyncIterator[AsyncAttempt]:
+    def attempt(self, id: Reference) -> AbstractAsyncContextManager[AsyncAttempt]:
         """Hold the work under a lease. Every way out of the block ends it or hands it back."""
         hold = AttemptLease(self._engine, id)
-        with exit_on_sigterm():
-            try:
-                await self._engine.run(hold.begin())
-                with enclosing.inside(self._engine, enclosing.ATTEMPT, hold.id):
-                    yield AsyncAttempt(self._engine, hold)
-            except BaseException as error:
-                await self._engine.run(hold.end(error))
-                raise
-            await self._engine.run(hold.end(None))
+        handle = AsyncAttempt(self._engine, hold)
+        return self._engine.scope(lambda: hold.begin(handle), hold.end)
 
     async def get(self, id: Reference, *, current: bool = False) -> Invocation:
         """Any agent's invocation as it stands, by its own, its result's or its settlement's id."""

@@ -3,8 +3,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import cast
 
@@ -191,7 +191,6 @@ class Agent:
         """Publish the result of a call to this agent."""
         return self._run(ending.answer(self._caller, call, value, outcome, error, conn))
 
-    @contextmanager
     def turn(
         self,
         *,
@@ -200,7 +199,7 @@ class Agent:
         serving: References = (),
         if_due: bool = False,
         takeover: bool = False,
-    ) -> Iterator[Turn]:
+    ) -> AbstractContextManager[Turn]:
         """Hold the agent under a lease. If the block raises, the agent is due again.
 
         Args:
@@ -211,14 +210,8 @@ class Agent:
             takeover: Fence a live turn, instead of raising `AgentBusy`.
         """
         lease = turns.TurnLease(self._caller, work_item, binding, serving, if_due, takeover)
-        try:
-            begun = self._run(lease.begin())
-            with enclosing.inside(self._caller.engine, self.name, (lease.caller.requester, begun)):
-                yield Turn(lease.caller, begun)
-        except BaseException as error:
-            self._run(lease.end(error))
-            raise
-        self._run(lease.end(None))
+        engine = cast("SyncEngine", self._caller.engine)
+        return engine.scope(lambda: lease.begin(Turn), lease.end)
 
     def enclosing_turn(self) -> Turn | None:
         """This agent's turn whose block the calling code runs inside, or None.

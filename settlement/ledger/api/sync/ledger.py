@@ -4,12 +4,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Self
 
 from projections.views import Invocation, Wake
-from settlement.concurrency.signals import exit_on_sigterm
 from settlement.domain.answers import Receipt
 from settlement.domain.identity import checked_name
 from settlement.domain.ownership import Requester
@@ -18,7 +17,6 @@ from settlement.ledger.api.sync.agent import Agent
 from settlement.ledger.api.sync.attempt import Attempt
 from settlement.ledger.api.sync.operator import Admin, Audit
 from settlement.ledger.arguments import Duration, Reference
-from settlement.ledger.engine import enclosing
 from settlement.ledger.engine.engine import SyncEngine
 from settlement.ledger.engine.resources import Resources
 from settlement.ledger.operations import ending, reading, transcripts, turns
@@ -74,16 +72,9 @@ class Ledger:
         """The handle of one conversation. Making it reads and writes nothing."""
         return Agent(Caller(self._engine, Requester(checked_name(name, "agent"))))
 
-    @contextmanager
-    def transaction(self) -> Iterator[Any]:
+    def transaction(self) -> AbstractContextManager[Any]:
         """A connection whose writes, and the ledger's own within the block, commit together."""
-        block = self._engine.run(self._engine.begin())
-        try:
-            yield block.transaction.connection
-        except BaseException:
-            self._engine.run(self._engine.end(block, commit=False))
-            raise
-        self._engine.run(self._engine.end(block, commit=True))
+        return self._engine.scope(*self._engine.transaction())
 
     def publish(
         self,
@@ -105,19 +96,11 @@ class Ledger:
         """Record how the work ended before its body is at hand. It ends no wait."""
         return self._engine.run(ending.announce(self._engine, id, outcome, conn))
 
-    @contextmanager
-    def attempt(self, id: Reference) -> Iterator[Attempt]:
+    def attempt(self, id: Reference) -> AbstractContextManager[Attempt]:
         """Hold the work under a lease. Every way out of the block ends it or hands it back."""
         hold = AttemptLease(self._engine, id)
-        with exit_on_sigterm():
-            try:
-                self._engine.run(hold.begin())
-                with enclosing.inside(self._engine, enclosing.ATTEMPT, hold.id):
-                    yield Attempt(self._engine, hold)
-            except BaseException as error:
-                self._engine.run(hold.end(error))
-                raise
-            self._engine.run(hold.end(None))
+        handle = Attempt(self._engine, hold)
+        return self._engine.scope(lambda: hold.begin(handle), hold.end)
 
     def get(self, id: Reference, *, current: bool = False) -> Invocation:
         """Any agent's invocation as it stands, by its own, its result's or its settlement's id."""

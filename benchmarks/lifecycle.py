@@ -10,18 +10,14 @@ import sys
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, nullcontext
 from statistics import median
 from unittest.mock import patch
 
-import psutil
-
 from benchmarks.databases import empty, postgres_server
-from settlement import Ledger, start_command
+from settlement import Ledger
 from settlement.store.session import Session
 from tests.support.helpers import is_postgres, sql
-
-MIB = 1024 * 1024
 
 
 def timed(work):
@@ -98,46 +94,6 @@ def turns(new_url):
         )
 
 
-def command_latency(new_url):
-    def run(key):
-        (result,) = chat.wait([start_command(chat, key, ["true"])]).results
-        assert result.outcome == "succeeded"
-
-    with Ledger(new_url()) as ledger:
-        chat, times = ledger.agent("chat"), []
-        for key in map(str, range(15)):
-            times.append(timed(lambda key=key: run(key))[0])
-            time.sleep(0.2)  # The last supervisor is still exiting.
-        task = start_command(chat, "cpu", ["sh", "-c", "echo $PPID; sleep 60"])
-        supervisor = supervisor_of(chat, task)
-        cpu = 1000 * sum(supervisor.cpu_times()[:2])
-        chat.cancel(task)
-        psutil.wait_procs([supervisor], timeout=10)  # It still needs the database.
-    return f"median {median(times):.0f} ms, best {min(times):.0f} ms (supervisor CPU {cpu:.0f} ms)"
-
-
-def supervisor_of(agent, task):
-    while not (printed := agent.output(task.id, max_bytes=20).data):
-        time.sleep(0.01)
-    return psutil.Process(int(printed.split()[0]))
-
-
-def supervisor_memory(new_url):
-    script = f"echo $PPID; sleep 1; yes 'a line of a build log' | head -c {1024 * MIB}"
-    with Ledger(new_url()) as ledger:
-        chat, peak = ledger.agent("chat"), 0
-        task = start_command(chat, "k", ["sh", "-c", script])
-        supervisor = supervisor_of(chat, task)
-        # The kernel's own high-water mark, read until the supervisor has exited.
-        with suppress(OSError, StopIteration):
-            while True:
-                with open(f"/proc/{supervisor.pid}/status") as status:
-                    peak = next(int(line.split()[1]) for line in status if "VmHWM" in line)
-                time.sleep(0.005)
-        assert chat.result(task.id).value["cut"] > 1000 * MIB
-    return f"{peak / 1024:.0f} MiB"
-
-
 def renewals(new_url):
     fetch, verbs, threads, renewed = Session.fetch, Counter(), set(), []
     enough = threading.Event()
@@ -166,8 +122,6 @@ def renewals(new_url):
 FIGURES = {
     "due, 10 among 100,000 idle agents against 100": due,
     "an agent's 10,000th turn against its 10th": turns,
-    'start_command(["true"]) to its result': command_latency,
-    "supervisor's peak memory, 1 GiB printed": supervisor_memory,
     "one renewal of 1,000 attempts": renewals,
 }
 

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from projections.printed import Printed
 
-_BACKLOG_LIMIT = 16 * 1024 * 1024
-_ALWAYS_ALLOWED = 64 * 1024
+_MIB = 1024 * 1024
+_BACKLOG_LIMIT, _ALWAYS_ALLOWED = 12 * _MIB, 32 * 1024
+_FLOOD = 64 * _MIB
+"""A command that has printed this much may use only half the backlog, so that others have room."""
 
 
 class Backlog:
@@ -63,7 +65,8 @@ class Capture:
     @property
     def must_pause(self) -> bool:
         """True if the supervisor holds too much, and this command is among the causes."""
-        return self._backlog.size > _BACKLOG_LIMIT and len(self) >= _ALWAYS_ALLOWED
+        limit = _BACKLOG_LIMIT // 2 if self.size > _FLOOD else _BACKLOG_LIMIT
+        return self._backlog.size > limit and len(self) >= _ALWAYS_ALLOWED
 
     def add(self, chunk: bytes) -> None:
         held, room = len(self), max(self._head_size - self.size, 0)

@@ -42,9 +42,7 @@ class Processes:
     """All the children of the supervisor."""
 
     def __init__(self) -> None:
-        if sys.platform == "linux":
-            # Orphans come here to be reaped. A caller that is PID 1 would keep them as zombies.
-            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+        self._adopts = _adopt_orphans()
         self._guard = guard.Guard()
         self._running: dict[int, tuple[subprocess.Popen[bytes], asyncio.Future[int]]] = {}
         self._wanted: set[int] = set()
@@ -142,9 +140,31 @@ class Processes:
             wanted, self._wanted, self._scan = self._wanted, set(), None
             return guard.members(wanted)
 
+        if session not in self._running and not self._may_have_orphans():
+            return []
         self._wanted.add(session)
         self._scan = self._scan or asyncio.create_task(scan())
         return (await self._scan).get(session, [])
+
+    def _may_have_orphans(self) -> bool:
+        """On Linux, whatever outlives a command is a child of this process, or descends from one.
+
+        Most commands leave nothing, and a scan takes longer than they do on a busy host.
+        """
+        try:
+            with open(f"/proc/self/task/{os.getpid()}/children", "rb") as listed:
+                children = set(map(int, listed.read().split()))
+        except OSError:
+            return True
+        return not self._adopts or bool(children - self._running.keys() - {self._guard.process.pid})
+
+
+def _adopt_orphans() -> bool:
+    """Have them come here to be reaped. A caller that is PID 1 would keep them as zombies."""
+    arguments = map(ctypes.c_ulong, (1, 0, 0, 0))
+    return sys.platform == "linux" and not ctypes.CDLL(None).prctl(
+        _PR_SET_CHILD_SUBREAPER, *arguments
+    )
 
 
 def _terminal() -> tuple[int, int]:

@@ -5,7 +5,6 @@ import pickle
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -71,15 +70,13 @@ class Recorder:
         agent: str,
         operation: Callable[[], Operation[T]],
         give_up: Callable[[], bool],
-        queue: AbstractAsyncContextManager[None] | None = None,
     ) -> T:
         """Run an operation, and again while the agent is held or the database is away."""
-        async with self._agents.setdefault(agent, asyncio.Lock()):
+        async with self._turn_of(agent):
             pause = _FIRST_PAUSE
             while True:
                 try:
-                    async with queue or nullcontext():
-                        return await self._in_thread(lambda: drive(operation()))
+                    return await self._in_thread(lambda: drive(operation()))
                 except (Unavailable, RetryTransaction):
                     if give_up():
                         raise
@@ -98,13 +95,17 @@ class Recorder:
         waiting = self._waiting[agent]
         try:
             while waiting:
-                await self._store_batch(agent, waiting)
-                if sum(len(output.capture) for output, _ in waiting) < _BATCH_BYTES:
+                # Live output queues apart, so a start or a result waits for one batch at most.
+                async with self._turn_of(agent), self._one_batch_at_a_time:
+                    stored = await self._store_batch(waiting)
+                if not stored:
+                    await asyncio.sleep(_LONGEST_PAUSE)
+                elif sum(len(output.capture) for output, _ in waiting) < _BATCH_BYTES:
                     await asyncio.sleep(_BATCH_INTERVAL)
         finally:
             del self._waiting[agent], self._batchers[agent]
 
-    async def _store_batch(self, agent: str, waiting: Waiting) -> None:
+    async def _store_batch(self, waiting: Waiting) -> bool:
         batch, size = Waiting(), 0
         while waiting and size < _BATCH_BYTES:
             batch.append(waiting.popleft())
@@ -118,20 +119,18 @@ class Recorder:
 
         try:
             if notes:
-                # Live output queues apart, so a start or a result waits for one batch at most.
-                await self.write(
-                    agent,
-                    lambda: self.engine.write(command),
-                    give_up=lambda: True,
-                    queue=self._one_batch_at_a_time,
-                )
-            for note in notes:
-                note.acknowledge()
+                await self._in_thread(lambda: drive(self.engine.write(command)))
         except SettlementError:
-            await asyncio.sleep(_LONGEST_PAUSE)
+            return False
         finally:
             for _, tried in batch:
                 tried.set()
+        for note in notes:
+            note.acknowledge()
+        return True
+
+    def _turn_of(self, agent: str) -> asyncio.Lock:
+        return self._agents.setdefault(agent, asyncio.Lock())
 
     def _in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._thread, work)

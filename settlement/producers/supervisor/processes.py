@@ -22,7 +22,7 @@ from settlement.producers.supervisor.orders import Program
 KILL_AFTER = 2.0
 """Seconds between SIGTERM and SIGKILL."""
 
-_SPARE_FILES = 24
+_SPARE_FILES = 16
 """Descriptors that commands leave free, so that results can still be stored."""
 
 _WINDOW = (50, 200)
@@ -51,8 +51,9 @@ class Processes:
     def make_room(self) -> bool:
         """Raise the limit on open files if it is near, and say whether there is room."""
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        lowest_free = os.dup(0)
-        os.close(lowest_free)
+        lowest_free = soft
+        with suppress(OSError):
+            os.close(lowest_free := os.dup(0))
         if soft == resource.RLIM_INFINITY or lowest_free + _SPARE_FILES < soft:
             return True
         # No further than needed, since commands inherit it.
@@ -169,7 +170,10 @@ def _adopt_orphans() -> bool:
 
 def _terminal() -> tuple[int, int]:
     """Both ends of a pseudo-terminal that passes bytes through unchanged."""
-    ours, theirs = os.openpty()
+    try:
+        ours, theirs = os.openpty()
+    except OSError:  # Some sandboxes have none, and a host has only so many.
+        return os.pipe()
     tty.setraw(theirs)
     termios.tcsetwinsize(theirs, _WINDOW)
     return ours, theirs

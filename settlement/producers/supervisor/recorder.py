@@ -5,7 +5,7 @@ import pickle
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakValueDictionary
 
 from settlement.concurrency.runtime import Operation, T, drive
@@ -15,6 +15,9 @@ from settlement.ledger.engine.resources import Resources
 from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.producers.supervisor.live import LiveOutput
 from settlement.producers.supervisor.orders import LedgerSettings
+
+if TYPE_CHECKING:
+    from settlement.store.postgres.database import Postgres
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.5
 _BATCH_BYTES = 512 * 1024
@@ -28,6 +31,16 @@ class _ImpatientEngine(SyncEngine):
 
     async def write(self, command: Command[T], conn: object = None, **_: Any) -> T:
         return await super().write(command, impatient=True)
+
+
+def _open(settings: LedgerSettings) -> SyncEngine:
+    url, schema, lease, cipher, _ = settings
+    resources = Resources(
+        url, lease=lease, schema=schema, create=False, cipher=pickle.loads(cipher)
+    )
+    if resources.location.is_postgres:  # Notifications share the one connection with the writes.
+        cast("Postgres", resources.backend).pool.permits.resize(1)
+    return _ImpatientEngine(resources)
 
 
 class Recorder:
@@ -49,12 +62,7 @@ class Recorder:
     async def open(self) -> None:
         def open_once() -> None:
             if not self._opened:
-                url, schema, lease, cipher, _ = self.settings
-                self.engine = _ImpatientEngine(
-                    Resources(
-                        url, lease=lease, schema=schema, create=False, cipher=pickle.loads(cipher)
-                    )
-                )
+                self.engine = _open(self.settings)
                 self._opened = True
 
         if not self._opened:

@@ -100,7 +100,8 @@ class Server:
     async def _start(self, order: Start, connection: socket.socket) -> None:
         if not (recorder := self._recorders.get(order.ledger)):
             sys.path[:] = order.import_path
-            os.environ.clear()
+            for name in os.environ.keys() - order.environ.keys():
+                del os.environ[name]
             os.environ.update(order.environ)
             recorder = self._recorders[order.ledger] = Recorder(order.ledger)
         job = Job(order, recorder, self._processes, self._backlog)
@@ -113,7 +114,7 @@ class Server:
             try:
                 claimed, answer = await job.claim(), DONE
             except Exception as error:
-                claimed = False
+                claimed, recorder.wanted_until = False, 0  # The next order opens the ledger anew.
                 answer = f"{type(error).__name__}: {error}".encode(errors="replace")
             with connection, suppress(OSError):  # The command does not need its caller.
                 connection.send(answer)

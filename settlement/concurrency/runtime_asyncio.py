@@ -61,14 +61,13 @@ class Asyncio:
         return await asyncio.to_thread(work)
 
     async def finish(self, operation: Awaitable[T]) -> T:
-        task, ended = asyncio.ensure_future(operation), LoopSignal()
-        task.add_done_callback(lambda _: ended.set())
-        cancelled = None
-        while not task.done():
-            try:
-                await ended.wait(math.inf)
-            except asyncio.CancelledError as error:
-                cancelled = error
-        if cancelled:
-            raise cancelled from (None if task.cancelled() else task.exception())
+        task = None
+        try:
+            task = asyncio.ensure_future(operation)
+            await asyncio.wait([task])
+        except (asyncio.CancelledError, KeyboardInterrupt, SystemExit) as interruption:
+            while task and not task.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([task])
+            raise interruption from (task.exception() if task and not task.cancelled() else None)
         return task.result()

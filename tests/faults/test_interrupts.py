@@ -5,6 +5,7 @@ that runs is hit each time it runs: for a blocking ledger, in the drivers and in
 """
 
 import asyncio
+import gc
 import itertools
 import os
 import signal
@@ -23,7 +24,10 @@ from tests.support.forks import FORK, children, exit_codes
 from tests.support.helpers import connect, eventually, is_postgres
 from tests.support.hosts import done
 
-pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+# An interrupt between making a coroutine and awaiting it draws a warning from Python.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:coroutine .* was never awaited", "ignore:Exception ignored in. <coroutine"
+)
 
 EVERY_LINE = bool(os.environ.get("SETTLEMENT_TEST_EVERY_LINE"))
 LIBRARY = str(Path(settlement.__file__).parent)
@@ -187,11 +191,12 @@ def test_the_ledger_works_on_after_an_interrupt_at_any_line(url, api, operation)
         run(ledger.close())
     if loop:
         loop.close()
+        kept.clear()  # A connection that was interrupted as it was being made lives in its frames.
+        gc.collect()
     if is_postgres(url):
-        kept.clear()
         with psycopg.connect(url, autocommit=True) as conn:
             query = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
-            eventually(lambda: conn.execute(query).fetchall() == [(1,)])
+            eventually(lambda: conn.execute(query).fetchall() == [(1,)], timeout=10)
 
 
 def test_a_block_that_was_left_cannot_be_joined_through_its_connection(ledger, chat):

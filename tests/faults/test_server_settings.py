@@ -166,8 +166,11 @@ def test_a_standby_serves_reads_and_its_connections_give_way_to_the_primarys(own
         assert_only_reads_work(standby.url, task)
         proxy.upstream_port = standby.port
         with Ledger(through(proxy.port, own_server.url)) as ledger:
+            assert ledger.audit.trail(task.id)
             proxy.upstream_port = own_server.port
             assert ledger.publish(task, "value").status == "accepted"
+            with ledger.transaction() as conn:
+                assert ledger.agent("chat").admit(task, message_id="m", conn=conn)
 
 
 def test_a_write_joins_a_two_phase_transaction_and_wakes_its_waiter(postgres_binaries, monkeypatch):

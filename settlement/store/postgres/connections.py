@@ -122,11 +122,13 @@ class Connections:
         held: HeldAgents | None = None,
     ) -> T:
         """Run and commit a job on a pooled connection."""
-        may_have_failed_over = True
+        reconnections = (
+            2  # After a failover. A connection may have been on its way to the old server.
+        )
         give_up = time.monotonic() + min(timeout or MAX_WAIT, self.server.lock_timeout)
 
         async def once(loan: Loan) -> tuple[T] | None:
-            nonlocal limits, may_have_failed_over
+            nonlocal limits, reconnections
             connection = await self.pool.acquire(loan, timeout or MAX_WAIT)
             session = OwnSession(self.server, Cursors(connection, timeout), limits, held)
             try:
@@ -143,8 +145,8 @@ class Connections:
                 table_is_locked = isinstance(error, AgentsLocked) and not error.agents
                 if table_is_locked and time.monotonic() < give_up:
                     return None
-                if getattr(error.__cause__, "sqlstate", "") == READ_ONLY and may_have_failed_over:
-                    may_have_failed_over = False
+                if getattr(error.__cause__, "sqlstate", "") == READ_ONLY and reconnections:
+                    reconnections -= 1
                     await self.pool.replace_connections(loan)
                     return None
                 raise

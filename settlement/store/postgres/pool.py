@@ -101,14 +101,24 @@ class Pool:
 
     async def _get_connection(self, loan: Loan) -> None:
         """Wait briefly, since only a new request makes the pool try to connect again."""
-        task = None if self._blocking else asyncio.current_task()
+        if self._blocking:
+            loan.connection = loan.source.getconn(0.25)
+            return
+        task = asyncio.current_task()
         cancellations = task.cancelling() if task else 0
         try:
-            loan.connection = await resolved(loan.source.getconn(0.25))
+            loan.connection = await loan.source.getconn(0.25)
         finally:
             # On Python 3.11, the pool's wait drops a cancellation that comes with its connection.
             if task and task.cancelling() > cancellations:
                 raise asyncio.CancelledError
+
+    async def _put_connection(self, loan: Loan) -> None:
+        """In one step, so that at any line either the loan has it or the pool does."""
+        if self._blocking:
+            loan.source.putconn(vars(loan).pop("connection"))
+        else:
+            await loan.source.putconn(vars(loan).pop("connection"))
 
     def _next_wait(self, give_up: float) -> float:
         remaining = give_up - time.monotonic()
@@ -126,9 +136,8 @@ class Pool:
             is_idle = connection.pgconn.transaction_status == TransactionStatus.IDLE
             if not (in_order and is_idle and loan.source):
                 await resolved(connection.close())
-            loan.connection = None
             if in_order and loan.source:
-                await resolved(loan.source.putconn(connection))
+                await self._put_connection(loan)
         if loan.source and not in_order:
             self._pools.retire(loan.source)
         loan.source = None
@@ -160,6 +169,9 @@ class Pool:
             try:
                 connection, self._failure = await self._connect(), None
                 return connection
+            except (KeyboardInterrupt, SystemExit):  # It ends the task that makes connections.
+                self._pools.retire(await self._pools.current())
+                raise
             except Unavailable as error:
                 self._failure = Unavailable(str(error))
                 if self._closed or not self.permits.queue:

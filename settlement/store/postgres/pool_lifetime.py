@@ -7,12 +7,14 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from typing import Any
 
 import psycopg
 from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
 from settlement.concurrency import forks
+from settlement.concurrency.cleanup import with_cleanup
 from settlement.concurrency.runtime import Operation, drive
 from settlement.store.session import ledger_closed
 
@@ -26,7 +28,7 @@ Connect = Callable[[], Operation[Any]]
 
 _inherited: list[object] = []  # A forked child must not close its parent's connections.
 _blocking: "weakref.WeakSet[BlockingPools]" = weakref.WeakSet()
-_owners: set[asyncio.Task[None]] = set()
+_closers: set[asyncio.Task[Any]] = set()
 
 
 def _options(base: type, connect: Connect, max_size: int) -> dict[str, Any]:
@@ -90,65 +92,75 @@ def _close_blocking_pools() -> None:
         drive(pools.close())
 
 
+class _LoopPool:
+    """A pool on one event loop, and a task that closes it when told to or when cancelled."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.loop, self.stop = asyncio.get_running_loop(), asyncio.Event()
+        self.pool: AsyncConnectionPool[Any] = AsyncConnectionPool(**options)
+        self.closer: asyncio.Task[Any] | None = None
+
+    async def open(self) -> None:
+        closing = with_cleanup(self.stop.wait(), lambda: self.pool.close(timeout=1))
+        self.closer = self.loop.create_task(closing, context=Context())
+        _closers.add(self.closer)
+        self.closer.add_done_callback(_closers.discard)
+        await self.pool.open()
+
+    @property
+    def was_cancelled(self) -> bool:
+        return bool(self.closer and self.closer.cancelling())
+
+    @property
+    def is_closed(self) -> bool:
+        return self.loop.is_closed() or not self.closer or self.closer.done()
+
+
 class AsyncPools:
-    """One pool for each event loop, with a task that closes it when it is cancelled."""
+    """One pool for each event loop, made on first use."""
 
     def __init__(self, connect: Connect, max_size: int) -> None:
         self._options = _options(psycopg.AsyncConnection, connect, max_size)
-        self._pools: dict[asyncio.AbstractEventLoop, tuple[Any, asyncio.Task[None]]] = {}
+        self._pools: list[_LoopPool] = []
         forks.per_process(self)
-        weakref.finalize(self, _cancel_owners, self._pools).atexit = False
+        weakref.finalize(self, _stop_all, self._pools).atexit = False
 
     def start_afresh(self) -> None:
-        _inherited.extend(self._pools.values())
+        _inherited.extend(self._pools)
         self._pools.clear()
         self._ending: tuple[object, float] = None, 0.0
 
     async def current(self) -> Any:
         """None in a loop that is ending: its tasks may have last writes, but no pool can run."""
         loop = asyncio.get_running_loop()
-        if found := self._pools.get(loop):
-            pool, owner = found
-            if not (owner.cancelling() or owner.done()):
-                return pool
-            del self._pools[loop]
-            self._ending = loop, time.monotonic() + _LOOP_SHUTDOWN
+        for each in self._pools:
+            if each.loop is loop and not each.stop.is_set():
+                if not (each.was_cancelled or each.pool.closed):
+                    return each.pool
+                each.stop.set()
+                if each.was_cancelled:
+                    self._ending = loop, time.monotonic() + _LOOP_SHUTDOWN
         if self._ending[0] is loop and time.monotonic() < self._ending[1]:
             return None
-        for closed in [other for other in list(self._pools) if other.is_closed()]:
-            self._pools.pop(closed, None)
-        pool = AsyncConnectionPool(**self._options)
-        _owners.add(owner := loop.create_task(_close_when_cancelled(pool)))
-        owner.add_done_callback(_owners.discard)
-        await pool.open()
-        self._pools[loop] = pool, owner
-        return pool
+        self._pools[:] = [each for each in self._pools if not each.is_closed]
+        self._pools.append(new := _LoopPool(self._options))
+        await new.open()
+        return new.pool
 
     def retire(self, pool: Any) -> None:
         """Use another from now on."""
-        for loop, (other, owner) in list(self._pools.items()):
-            if other is pool:
-                del self._pools[loop]
-                owner.cancel()
+        for each in self._pools:
+            if each.pool is pool:
+                each.stop.set()
 
     async def close(self) -> None:
-        if here := self._pools.pop(asyncio.get_running_loop(), None):
-            here[1].cancel()
-            await here[0].close(timeout=1)
-            await asyncio.wait([here[1]])
-        _cancel_owners(self._pools)
+        loop = asyncio.get_running_loop()
+        _stop_all(self._pools)
+        if here := [each.closer for each in self._pools if each.closer and each.loop is loop]:
+            await asyncio.wait(here)
 
 
-async def _close_when_cancelled(pool: Any) -> None:
-    try:
-        await asyncio.Event().wait()
-    except asyncio.CancelledError:
-        await pool.close(timeout=1)
-        raise
-
-
-def _cancel_owners(pools: dict[asyncio.AbstractEventLoop, tuple[Any, asyncio.Task[None]]]) -> None:
-    while pools:
-        loop, (_, owner) = pools.popitem()
+def _stop_all(pools: list[_LoopPool]) -> None:
+    for each in pools:
         with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(owner.cancel)
+            each.loop.call_soon_threadsafe(each.stop.set)

@@ -31,6 +31,8 @@ _SESSION_SETTINGS = """
 SELECT name, setting FROM pg_settings WHERE source = 'session' AND name NOT LIKE 'transaction%'
 UNION ALL SELECT 'role', current_setting('role')"""
 
+_READ_ONLY_PARAMETERS = "in_hot_standby", "default_transaction_read_only"
+
 
 class _LentSession(PostgresSession):
     """The ledger's statements on a connection that the application uses too."""
@@ -54,10 +56,15 @@ class PostgresTransaction:
         self._begin, self._begun = begin, False
 
     async def begin(self) -> None:
-        give_up = time.monotonic() + MAX_WAIT
+        give_up, may_have_failed_over = time.monotonic() + MAX_WAIT, self._begin == BEGIN
         while True:
             try:
-                return await self._loan.use(self._begin_once(give_up - time.monotonic()))
+                await self._loan.use(self._begin_once(give_up - time.monotonic()))
+                if not (may_have_failed_over and self._is_read_only()):
+                    self._begun = True
+                    return
+                may_have_failed_over = False
+                await self._pool.replace_connections(self._loan)
             except Disconnected:  # After a restart, every pooled connection fails once.
                 if time.monotonic() > give_up:
                     raise
@@ -65,21 +72,26 @@ class PostgresTransaction:
             self._loan = Loan()
 
     async def _begin_once(self, timeout: float) -> None:
+        server = self._server
         self.connection = await self._pool.acquire(self._loan, timeout)
         self._cursor_factory = self.connection.cursor_factory
-        self._driver = Cursors(self.connection, MAX_WAIT + 1)
-        server = self._server
+        # Where the application has no limit, waiting for one's own caller must fail in the end.
+        has_limit = server.lock_timeout < math.inf
+        limit = "" if has_limit else f"; SET LOCAL lock_timeout = '{MAX_WAIT:g}s'"
+        lock_timeout = server.lock_timeout if has_limit else MAX_WAIT
+        self._driver = Cursors(self.connection, max(lock_timeout, MAX_WAIT) + 1)
         self.session = _LentSession(self._driver, server.render, server.schema, borrowed=True)
-        # Unless the application has a limit, so that waiting for its own caller fails in time.
-        limit = f"; SET LOCAL lock_timeout = '{MAX_WAIT:g}s'" * (server.lock_timeout == math.inf)
-        await self.session.execute(self._begin + limit)
         if server.behind_pooler:
+            await self.session.execute(self._begin)
+            found = await self.session.execute(_SESSION_SETTINGS + limit)
             restore = SQL("; SELECT set_config({}, {}, false)")
-            found = await self.session.execute(_SESSION_SETTINGS)
             self._reset += "".join(restore.format(*row).as_string(self.connection) for row in found)
-        if MAX_WAIT < server.lock_timeout < math.inf:
-            self._driver.timeout = server.lock_timeout + 1
-        self._begun = True
+        else:
+            await self.session.execute(self._begin + limit)
+
+    def _is_read_only(self) -> bool:
+        reported = map(self.connection.info.parameter_status, _READ_ONLY_PARAMETERS)
+        return "on" in reported
 
     def let_statements_take_their_time(self) -> None:
         """For audits and imports, which have no timeout to keep."""

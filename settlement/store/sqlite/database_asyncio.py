@@ -73,11 +73,13 @@ class AsyncSQLite(Threaded):
 
     async def finish_in_thread(self, work: Callable[[], Operation[T]]) -> T:
         """Run a blocking operation to its end, even if the caller is cancelled."""
-        running = self._in_thread(lambda: drive(work()))
+        running = None
         try:
+            running = self._in_thread(lambda: drive(work()))
             return await asyncio.shield(running)
-        except BaseException:
-            await Asyncio().finish(asyncio.wait([running]))
+        except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):
+            if running:
+                await Asyncio().finish(asyncio.wait([running]))
             raise
 
     async def _commit(self, members: Iterable[Member], timeout: float) -> None:

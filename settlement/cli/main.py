@@ -71,6 +71,7 @@ _panel(
     maintaining.prune,
     maintaining.erase,
     maintaining.migrate,
+    maintaining.adopt,
     maintaining.schema,
     maintaining.export,
     maintaining.import_,

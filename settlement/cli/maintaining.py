@@ -84,6 +84,19 @@ def migrate(db: Db, as_json: Json = False, schema: Schema = None) -> None:
     terminal.report({"format": FORMAT, "encrypted": encrypted}, as_json, text)
 
 
+def adopt(
+    agent: Annotated[str, typer.Argument(help="The conversation's name.")],
+    db: Db,
+    as_json: Json = False,
+    schema: Schema = None,
+) -> None:
+    """Give this ledger a conversation from tables that several ledgers once shared."""
+    with options.existing(db, schema, bodies=True) as ledger:
+        moved = ledger.admin.adopt(agent)
+    text = "Moved." if moved else "Nothing to move now. A LangGraph thread moves when next used."
+    terminal.report({"moved": moved}, as_json, text)
+
+
 def schema(
     dialect: Annotated[Dialect, typer.Argument(case_sensitive=False)],
     since: Annotated[int, typer.Option(min=0, help="The format that the ledger has now.")] = 0,

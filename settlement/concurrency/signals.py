@@ -2,15 +2,28 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
 
 _users: set[object] = set()
+_preparations: dict[object, Callable[[], None]] = {}
 
 
-def _exit(number: int, frame: object) -> NoReturn:
-    raise SystemExit(128 + number)
+def _exit(number: int, frame: object) -> None:
+    """Exit now or, if something must come first, send the signal again once that is done."""
+    if not (preparations := list(_preparations.values())):
+        raise SystemExit(128 + number)
+    _preparations.clear()
+    threading.Thread(target=_prepare_then_exit, args=[preparations], daemon=True).start()
+
+
+def _prepare_then_exit(preparations: list[Callable[[], None]]) -> None:
+    threads = [threading.Thread(target=prepare, daemon=True) for prepare in preparations]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
 def _in_main_thread() -> bool:
@@ -32,11 +45,19 @@ def release_sigterm(user: object) -> None:
 
 
 @contextmanager
-def exit_on_sigterm() -> Iterator[None]:
-    """`catch_sigterm` for the length of a block."""
+def exit_on_sigterm(first: Callable[[], None] | None = None) -> Iterator[None]:
+    """`catch_sigterm` for the length of a block.
+
+    Args:
+        first: Runs in a thread before `SystemExit` is raised, which would end every task of
+            the main thread's event loop. A second SIGTERM does not wait for it.
+    """
     user = object()
     try:
+        if first:
+            _preparations[user] = first
         catch_sigterm(user)
         yield
     finally:
+        _preparations.pop(user, None)
         release_sigterm(user)

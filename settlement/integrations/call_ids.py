@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from uuid import uuid4
 
 
-def distinct(ids: Iterable[str | None]) -> list[str]:
-    """The same ids, with a new one in place of each that is empty or has come before."""
+def distinct(ids: Iterable[str | None], taken: Iterable[object] = ()) -> list[str]:
+    """The same ids, with a new one in place of each that is empty, repeated or `taken`."""
     kept: dict[str, None] = {}
+    earlier = set(taken)
     for id in ids:
-        kept[id if id and id not in kept else f"call_{uuid4().hex[:24]}"] = None
+        is_free = id not in kept and id not in earlier
+        kept[id if id and is_free else f"call_{uuid4().hex[:24]}"] = None
     return list(kept)

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
-from settlement import Agent, AsyncAgent
 from settlement.integrations.tools.runs import new_message_id
-from settlement.integrations.tools.session import admit
 
 FIELD = "settlement"
 
@@ -35,9 +33,3 @@ class Manifest(NamedTuple):
 
 def receipts_of(manifests: Iterable[Manifest]) -> list[str]:
     return [receipt for manifest in manifests for receipt in manifest.receipts]
-
-
-async def admit_all(agent: Agent | AsyncAgent, manifests: Iterable[Manifest], conn: object) -> None:
-    """A message that is stored again, as after compaction, is no error."""
-    for manifest in manifests:
-        await admit(agent, manifest.receipts, manifest.message_id, conn, exist_ok=True)

@@ -52,9 +52,9 @@ class Worker:
         ledger: A `Ledger` or an `AsyncLedger`.
         functions: By target. A coroutine function gets an `AsyncAttempt`, and is cancelled
             with its invocation; a plain one runs in a thread and should watch `cancelled`.
-        concurrency: How many functions may run at once.
-        grace: How long a shutdown lets them finish before it hands their work back. Under
-            `async with`, coroutines get it on SIGTERM only if your own handler leaves the block.
+        concurrency: How many functions may run at once. One that is blocked in a ledger's
+            `wait` does not count meanwhile.
+        grace: How long a shutdown or SIGTERM lets them finish before their work is handed back.
     """
 
     def __init__(
@@ -85,7 +85,9 @@ class Worker:
     def run(self) -> None:
         """Work until `stop`, Ctrl-C or SIGTERM."""
         with suppress(KeyboardInterrupt, SystemExit), self:
-            self._stopping.wait()
+            # A signal that another thread receives does not end a wait in this one.
+            while not self._stopping.wait(LOOK_EVERY):
+                pass
 
     def stop(self) -> None:
         """Take no more work, and make `run` return. Any thread may call it."""
@@ -104,7 +106,7 @@ class Worker:
         if native:
             await native.open()
         self._connect(native)
-        return self._start(asyncio.get_running_loop())
+        return self._start(asyncio.get_running_loop(), before_exit=self._shut_down)
 
     async def __aexit__(self, *_: object) -> None:
         self.stop()
@@ -118,12 +120,14 @@ class Worker:
         self._async_engine = native or AsyncEngine(resources, Threaded(resources.backend))
         resources.codec.check_unlocked()
 
-    def _start(self, loop: asyncio.AbstractEventLoop) -> Self:
+    def _start(
+        self, loop: asyncio.AbstractEventLoop, before_exit: Callable[[], None] | None = None
+    ) -> Self:
         self._loop = loop
-        self._resources.enter_context(exit_on_sigterm())
         self._resources.callback(self._stopping.clear)
         self._watch = self._engine.watch(*map(rows.work_queue, self._functions))
         self._claimer = threading.Thread(target=self._claim, name="settlement-worker", daemon=True)
+        self._resources.enter_context(exit_on_sigterm(before_exit))
         self._claimer.start()
         return self
 
@@ -206,6 +210,7 @@ class Worker:
 
     def _work(self, hold: AttemptLease) -> None:
         current_slot.set(self._slots[hold])
+        hold.enclosure.enter(self._engine, hold.id)
         failure: BaseException | None = None
         try:
             value = self._call(hold)

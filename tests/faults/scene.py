@@ -62,6 +62,8 @@ class Scene:
         query = f"SELECT count(*) FROM messages WHERE id = '{self.message}'"
         with self.ledger.transaction() as conn:
             found = {"messages": conn.execute(query).fetchall()}
+        found["transcript"] = [entry.value for entry in self.chat.transcript().read()]
+        found["transcripts"] = self.chat.transcripts()
         output = self.chat.output(self.running)
         found["printed"] = output.running and output.data
         for agent in (self.chat, self.other):

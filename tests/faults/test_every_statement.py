@@ -13,7 +13,7 @@ from unittest import mock
 import psycopg
 import pytest
 
-from settlement import Agent, Attempt, Ledger, Turn, Unavailable
+from settlement import Agent, Attempt, Ledger, Transcript as LedgerTranscript, Turn, Unavailable
 from settlement.ledger.api.sync.operator import Admin, Audit
 from tests.faults.crashes import await_burial, await_quiet, kill_at, matters
 from tests.faults.scene import Scene
@@ -22,7 +22,10 @@ from tests.support.forks import was_killed
 from tests.support.helpers import Transcript, is_postgres, sql
 from tests.support.postgres import through
 
-HANDLES = {handle.__name__: handle for handle in (Ledger, Agent, Turn, Attempt, Admin, Audit)}
+HANDLES = {
+    handle.__name__: handle
+    for handle in (Ledger, Agent, Turn, Attempt, LedgerTranscript, Admin, Audit)
+}
 
 REPEATABLE = {
     *("DuplicateSuppressed", "TurnStarted", "TurnEnded", "CallServed", "CallTaken", "Woken"),

@@ -15,9 +15,22 @@ from tests.support.commands import note_output
 from tests.support.helpers import connect
 
 READS = {
-    "Agent": {"calls", "inbox", "output", "result", "status", "tasks"},
+    "Admin": {"owns"},
+    "Transcript": {"get", "read"},
+    "Agent": {
+        "enclosing_attempt",
+        "enclosing_turn",
+        "transcript",
+        "transcripts",
+        "calls",
+        "inbox",
+        "output",
+        "result",
+        "status",
+        "tasks",
+    },
     "Audit": {"doctor", "evidence", "export", "replay", "stats", "trail", "verify", "why"},
-    "Ledger": {"agent", "close", "get"},
+    "Ledger": {"agent", "close", "find_entries", "get"},
 }
 
 
@@ -101,6 +114,23 @@ def _(scene):
         scene.transcript.write(conn, scene.message, [scene.chat.result(scene.ended[0])])
         scene.chat.admit([scene.ended[0], scene.call], message_id=scene.message, conn=conn)
         conn.commit()
+
+
+covers("Admin.adopt")(lambda s: s.ledger.admin.adopt(s.chat.name))
+covers("Transcript.clear", prepare=lambda s: s.chat.transcript().append(1, 2))(
+    lambda s: s.chat.transcript().clear()
+)
+
+
+@covers("Transcript.write")
+def _(scene):
+    scene.chat.transcript().write({"a": 1, "b": 2}, expect={"a": None})
+
+
+@covers("Transcript.append")
+def _(scene):
+    if not scene.chat.transcript().read():
+        scene.chat.transcript().append(1, 2)
 
 
 @covers("Agent.turn")

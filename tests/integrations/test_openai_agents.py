@@ -56,7 +56,7 @@ async def stored(session):
 @pytest.mark.timeout(900)  # It forks many times, and the suite stops a hung process itself.
 def test_it_passes_the_crash_suite(url, play):
     play(OpenAIAgentsLoop(), killed_at_each_step)
-    assert any("settlement_openai_items" in kill for kill in check(OpenAIAgentsLoop(), url))
+    assert any("settlement_transcripts" in kill for kill in check(OpenAIAgentsLoop(), url))
 
 
 def test_a_streamed_run_settles_too(play):
@@ -79,7 +79,7 @@ def test_receipts_outlast_a_pause_for_approval(with_result):
     with_result(test)
 
 
-def test_an_output_that_a_guardrail_replaced_settles_nothing(with_result):
+def test_a_result_that_a_guardrail_replaced_never_reaches_the_model(with_result):
     @tool_output_guardrail
     def withhold(data):
         return ToolGuardrailFunctionOutput.reject_content("withheld")
@@ -88,7 +88,9 @@ def test_an_output_that_a_guardrail_replaced_settles_nothing(with_result):
         session = new_session()
         session.tools[1].tool_output_guardrails = [withhold]
         await Runner.run(calling(session, WAIT), "go", session=session)
-        assert [await stored(session), len(await chat.inbox())] == [0, 1]
+        assert not await new_session().catch_up()
+        assert await stored(session) == 0
+        assert [task.disposition for task in await chat.tasks()] == ["withheld"]
 
     with_result(test)
 

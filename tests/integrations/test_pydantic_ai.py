@@ -116,7 +116,7 @@ def test_responses_with_one_timestamp_and_one_call_id_are_each_their_own(with_st
 
 @pytest.mark.parametrize(
     ("rewrite", "disposition", "copies"),
-    [("blocked".format, "dismissed", 0), ("Checked: {}".format, "delivered", 1)],
+    [("blocked".format, "withheld", 0), ("Checked: {}".format, "delivered", 1)],
 )
 def test_a_reply_that_another_capability_rewrites(with_store, tools, rewrite, disposition, copies):
     class Guard(AbstractCapability):

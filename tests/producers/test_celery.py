@@ -1,6 +1,7 @@
 """The Celery example, with real workers and a real Redis."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -8,6 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 import redis
 
@@ -48,15 +50,28 @@ def launch(postgres_url):
                 process.wait()
 
 
-def test_a_task_that_is_redelivered_after_a_kill_is_settled_once(postgres_url, launch, tmp_path):
+def test_the_manual_shows_the_code_that_is_tested():
+    section = (EXAMPLE.parents[1] / "docs/producers.md").read_text().partition("## Celery")[2]
+    blocks = re.findall(r"```py\n(.*?)```", section, re.DOTALL)
+    assert "reject_on_worker_lost" in "".join(blocks)
+    assert [block for block in blocks if block not in (EXAMPLE / "tasks.py").read_text()] == []
+
+
+@pytest.mark.parametrize("killed", ["worker", "pool process"])
+def test_a_task_that_is_redelivered_after_a_kill_is_settled_once(
+    postgres_url, launch, tmp_path, killed
+):
     log = tmp_path / "worker.log"
     with Ledger(postgres_url) as ledger:
         chat = ledger.agent("chat")
-        doomed, caller = launch(WORKER), launch(CALLER)
+        doomed, caller = launch([*WORKER, f"--logfile={log}"]), launch(CALLER)
         (task,) = eventually(lambda: [task for task in chat.tasks() if task.progress], 90)
-        os.killpg(doomed.pid, signal.SIGKILL)
-
-        launch([*WORKER, f"--logfile={log}"])
+        if killed == "worker":
+            os.killpg(doomed.pid, signal.SIGKILL)
+            launch([*WORKER, f"--logfile={log}"])
+        else:
+            for child in psutil.Process(doomed.pid).children():
+                child.kill()
         assert caller.wait(90) == 0
         # The caller's replay sends the task once more, and a worker finds it over.
         assert launch(CALLER).wait(60) == 0

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -234,7 +235,7 @@ def test_another_worker_takes_over_from_one_that_is_stopped(url, api, ledger, ch
         assert values(chat.wait().results) == [2]
 
 
-def serve_with_a_grace_for_sigterm(url, api):
+def serve_with_a_grace_for_sigterm(url, how):
     async def finish_once_stopped(input, attempt):
         await attempt.progress("started")
         while not worker._stopping.is_set():
@@ -243,21 +244,49 @@ def serve_with_a_grace_for_sigterm(url, api):
 
     async def main():
         stopped = asyncio.Event()
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
+        if how == "own handler":
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
         async with worker:
             await stopped.wait()
 
     with Ledger(url) as ledger:
         worker = Worker(ledger, {"job": finish_once_stopped}, grace=60)
-        asyncio.run(main()) if api == "async" else worker.run()
+        worker.run() if how == "run" else asyncio.run(main())
 
 
-def test_a_coroutine_gets_its_grace_under_run_or_the_programs_own_handler(url, api, chat, spawn):
+@pytest.mark.parametrize("api", ["sync"])
+@pytest.mark.parametrize(("how", "code"), [("run", 0), ("own handler", 0), ("no handler", 143)])
+def test_a_coroutine_gets_its_grace_on_sigterm(url, chat, spawn, how, code):
     chat.open("k", target="job")
-    child = spawn(serve_with_a_grace_for_sigterm, url, api)
+    child = spawn(serve_with_a_grace_for_sigterm, url, how)
     eventually(lambda: chat.tasks()[0].progress)
     child.terminate()
-    assert (exit_code(child), values(chat.inbox())) == (0, ["finished"])
+    assert (exit_code(child), values(chat.inbox())) == (code, ["finished"])
+
+
+@pytest.mark.parametrize("kind", ["plain", "coroutine"])
+def test_functions_that_wait_for_their_children_leave_them_the_slots(url, kind):
+    def plain(input, attempt):
+        agent = ledger.agent(attempt.invocation.id)
+        everyone.wait(30)
+        return agent.wait(agent.open("k", target="double", input=input)).results[0].value
+
+    async def coroutine(input, attempt):
+        agent = async_ledger.agent(attempt.invocation.id)
+        await asyncio.get_running_loop().run_in_executor(pool, everyone.wait, 30)
+        return (
+            (await agent.wait(await agent.open("k", target="double", input=input))).results[0].value
+        )
+
+    async def main():
+        functions = {"parent": plain if kind == "plain" else coroutine, "double": double}
+        async with async_ledger, Worker(async_ledger, functions):
+            return await async_ledger.agent("chat").wait(mode="all")
+
+    everyone, async_ledger = threading.Barrier(8), AsyncLedger(url)
+    with Ledger(url) as ledger, ThreadPoolExecutor(8) as pool:
+        ledger.agent("chat").open_many({str(n): n for n in range(8)}, target="parent")
+        assert sorted(values(asyncio.run(main()).results)) == [2 * n for n in range(8)]
 
 
 @contextmanager

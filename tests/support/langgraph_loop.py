@@ -23,7 +23,7 @@ def echo(text: str) -> str:
     return text
 
 
-def build(tools, model, state=MessagesState):
+def build(tools, model, state=MessagesState, echo=echo):
     def ask(state):
         said = model([message.text for message in state["messages"]])
         calls = [{"name": c.name, "args": c.arguments, "id": c.id} for c in said.calls]

@@ -7,8 +7,15 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext, Tool, UserPromptNode
-from pydantic_ai.capabilities import AbstractCapability, AgentNode, WrapRunHandler
+from pydantic_ai import (
+    AgentRunResult,
+    DeferredToolRequests,
+    ModelRequestNode,
+    RunContext,
+    Tool,
+    UserPromptNode,
+)
+from pydantic_ai.capabilities import AbstractCapability, AgentNode, NodeResult, WrapRunHandler
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import (
     CapabilitySource,
@@ -35,7 +42,17 @@ from settlement.integrations.tools import AsyncRun, Reply, Spec, TaskTools
 
 @dataclass(kw_only=True, repr=False)
 class LateResultsPart(DataCapabilityPart[str], namespace="settlement", tag="late_results"):
-    """Results that nobody waited for, and calls from other agents."""
+    """Results that nobody waited for."""
+
+
+@dataclass(kw_only=True, repr=False)
+class AgentCallPart(
+    DataCapabilityPart[str],
+    namespace="settlement",
+    tag="agent_call",
+    note="The accompanying {frame} ends with another agent's request, which you are to answer.",
+):
+    """A call from another agent, after any results that came with it."""
 
 
 @dataclass
@@ -111,7 +128,9 @@ class BackgroundTasks(AbstractCapability[Any]):
             deferred = result.output if isinstance(result.output, DeferredToolRequests) else None
             await self._check_replies(result.all_messages())
             await run.journal.save(result.all_messages(), result.usage, deferred)
-            if deferred is None and result.output is not None:
+            if deferred:
+                await run.tasks.pause()
+            elif result.output is not None:
                 await run.tasks.finish(result.output)
             return result
 
@@ -135,6 +154,19 @@ class BackgroundTasks(AbstractCapability[Any]):
         if is_over and node.user_prompt is None and (late := await self._late(ctx)):
             ctx.messages.append(ModelRequest([late]))
         return node
+
+    async def after_node_run(
+        self, ctx: RunContext[Any], *, node: AgentNode[Any], result: NodeResult[Any]
+    ) -> NodeResult[Any]:
+        """A result or a call can be a conversation's first message, after its system prompt."""
+        is_first = (
+            isinstance(node, UserPromptNode) and node.user_prompt is None and not ctx.messages
+        )
+        if is_first and isinstance(result, ModelRequestNode):
+            unstored = manifests_in([result.request], self._run.id)
+            if not unstored and (late := await self._late(ctx)):
+                result.request.parts = [*result.request.parts, late]
+        return result
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -172,14 +204,15 @@ class BackgroundTasks(AbstractCapability[Any]):
         await self._run.journal.save(ctx.messages, ctx.usage)
         return args
 
-    async def _late(self, ctx: RunContext[Any]) -> LateResultsPart | None:
+    async def _late(self, ctx: RunContext[Any]) -> LateResultsPart | AgentCallPart | None:
         run = self._run
         unstored = receipts_of(manifests_in(run.journal.unsaved(ctx.messages), run.id))
         if not (late := await run.tasks.late(unstored=unstored)):
             return None
         source = CapabilitySource("settlement", authority="none")
         metadata = Manifest.new(run.id, late.receipts).metadata()
-        return LateResultsPart(content=late.text, source=source, metadata=metadata)
+        kind = AgentCallPart if late.text.endswith("</agent_call>") else LateResultsPart
+        return kind(content=late.text, source=source, metadata=metadata)
 
     async def _close(
         self, history: list[ModelMessage], response: ModelResponse, calls: list[ToolCallPart]

@@ -146,6 +146,10 @@ class Run(_RunBlock, BoundTools):
         """
         drive(self._run.finish(output))
 
+    def pause(self) -> None:
+        """End the run to wait for a human. Results do not wake the agent until its next run."""
+        drive(self._run.pause())
+
 
 class AsyncRun(_RunBlock, AsyncBoundTools):
     """`Run` for an `AsyncLedger`."""
@@ -174,3 +178,6 @@ class AsyncRun(_RunBlock, AsyncBoundTools):
 
     async def finish(self, output: object) -> None:
         await self._run.finish(output)
+
+    async def pause(self) -> None:
+        await self._run.pause()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 from settlement import (
@@ -24,6 +25,7 @@ from settlement.integrations.tools.catalog import Policy
 from settlement.integrations.tools.queueing import take_turn
 from settlement.integrations.tools.session import Reply, ToolSession, admit, listed
 
+_UNTIL_RESUMED = timedelta(days=365 * 77)
 _UNSETTLED = State.PENDING, State.PRODUCED, State.QUEUED
 
 
@@ -65,6 +67,8 @@ class RunSession(ToolSession):
 
         if joined:
             stack.push_async_exit(stay_due)
+        if _awaits_approval(turn):
+            await resolved(turn.unpark())
         return cls(policy, ledger, turn, prompted)
 
     async def late(self, unstored: Iterable[str]) -> Reply | None:
@@ -82,6 +86,11 @@ class RunSession(ToolSession):
                 text = f"{results.text}\n{wording.call(call)}"
                 return replace(results, text=text, receipts=(*results.receipts, call.id))
         return results
+
+    async def has_call_to_show(self) -> bool:
+        """Whether `late` would now bring a call."""
+        await self._look_at_calls()
+        return not self._serving and any(not call.accepted for call in self._calls or ())
 
     async def store(self, message: object, receipts: Iterable[str]) -> str:
         """Append a message to the default transcript, and admit its receipts with it."""
@@ -106,6 +115,10 @@ class RunSession(ToolSession):
         if any(call.id in busy for call in calls):
             await resolved(self.agent.park())
 
+    async def pause(self) -> None:
+        """Keep results from waking an agent whose model cannot be asked until a human answers."""
+        await resolved(self.agent.park([], timeout=_UNTIL_RESUMED))
+
     async def _look_at_calls(self) -> None:
         is_first_look = self._calls is None
         calls: list[Call] = await resolved(self.agent.calls())
@@ -126,6 +139,13 @@ class RunSession(ToolSession):
         if len(self._serving) == 1 and not self._prompted:
             return self._serving[0]
         return await super()._parent()
+
+
+def _awaits_approval(turn: Turn | AsyncTurn) -> bool:
+    """Whether the turn found the timer that `pause` sets, and not one of the application's."""
+    if not (parked := turn.parked) or parked.tasks or not parked.until:
+        return False
+    return parked.until > datetime.now(UTC) + _UNTIL_RESUMED / 2
 
 
 def new_message_id() -> str:

@@ -157,7 +157,7 @@ class ToolSession:
 
     async def withhold(self, receipts: Iterable[str]) -> None:
         """Settle results that a guardrail has kept from the model, so that none comes late."""
-        await resolved(self.agent.dismiss(sorted(_result_ids(listed(receipts)))))
+        await resolved(self.agent.dismiss(sorted(_result_ids(listed(receipts))), withheld=True))
 
     async def unanswered(self, keys: Sequence[str]) -> list[str]:
         """What to tell the model of each of these calls, which a run left with no answer."""

@@ -12,6 +12,7 @@ from settlement.ledger import arguments
 from settlement.ledger.engine.leases import LeaseRenewer
 from settlement.ledger.engine.state_cache import StateCache
 from settlement.store import queries, schema
+from settlement.store.adapter_tables import AdapterTables
 from settlement.store.body_codec import BodyCodec
 from settlement.store.borrowed import Borrower
 from settlement.store.clock import Clock
@@ -58,6 +59,8 @@ class Resources:
         self.opened = self.closed = self.may_turn_encrypted = False
         self.on_close: dict[object, Callable[[], None]] = {}
         """What closing also does, each under a key that keeps it from being added twice."""
+        self.adapter_tables: list[str] = []
+        """Tables of format 1's adapters that may still hold conversations."""
         self._create = create
 
     def open(self) -> None:
@@ -86,7 +89,16 @@ class Resources:
 
             convert(self)
         drive(self.backend.read(self.clock.now))
+        is_postgres = self.location.is_postgres
+        self.adapter_tables = drive(
+            self.backend.read(lambda s: AdapterTables(s, is_postgres=is_postgres).present())
+        )
         self.opened = True
+        if self.adapter_tables and "adopted" not in meta and not self.codec.locked:
+            from settlement.ledger.admin.adoption import adopt_all
+            from settlement.ledger.engine.engine import SyncEngine
+
+            drive(adopt_all(SyncEngine(self), may_drop=self._create))
 
     async def _adopt_cipher(self, session: Session) -> dict[str, str]:
         if await session.claim_if_empty():

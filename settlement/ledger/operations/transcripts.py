@@ -19,7 +19,7 @@ from settlement.ledger import arguments
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.ledger.operations.caller import Caller
-from settlement.store import queries, transcripts
+from settlement.store import adapter_tables, queries, transcripts
 from settlement.store.session import Session
 
 MAX_KEY = 250
@@ -55,6 +55,7 @@ async def _select(engine: Engine, query: str, **params: object) -> list[Entry]:
 
 
 async def read(caller: Caller, name: str, after: str | None, last: int | None) -> list[Entry]:
+    await _adopt(caller, name)
     query = transcripts.LAST if after is None else transcripts.LAST_AFTER
     key, limit = None if after is None else checked_key(after, "after"), _limit(last, "last")
     found = await _select(caller.engine, query, agent=caller.id, name=name, key=key, limit=limit)
@@ -62,6 +63,7 @@ async def read(caller: Caller, name: str, after: str | None, last: int | None) -
 
 
 async def get(caller: Caller, name: str, key: str) -> Any:
+    await _adopt(caller, name)
     where = {"agent": caller.id, "name": name, "key": checked_key(key)}
     found = await _select(caller.engine, transcripts.ONE, **where)
     return found[0].value if found else None
@@ -98,6 +100,7 @@ async def write(
     sealed = {checked_key(key): codec.seal(value).data for key, value in entries.items()}
     expected = {checked_key(key): value for key, value in (expect or {}).items()}
     was_sent = False
+    await _adopt(caller, name)
 
     async def stored(session: Session, key: str) -> bytes:
         found = await session.fetch(transcripts.ONE, key=key, **where)
@@ -126,14 +129,28 @@ async def clear(caller: Caller, name: str, conn: object) -> None:
         await _lock(caller, unit.session)
         await unit.session.fetch(transcripts.CLEAR, agent=caller.id, name=name)
 
+    await _adopt(caller, name)
     await caller.engine.write(command, conn)
 
 
+async def _adopt(caller: Caller, name: str) -> None:
+    """Bring in, or refuse, a conversation that format 1 left in tables which ledgers share."""
+    if (table := adapter_tables.TRANSCRIPTS.get(name)) in caller.engine.resources.adapter_tables:
+        from settlement.ledger.admin.adoption import adopt
+
+        await adopt(caller.engine, table, caller.name)
+
+
+async def lock_agent(engine: Engine, session: Session, agent: str) -> None:
+    """Hold the agent until the commit, for a write of sealed values."""
+    await session.lock([agent])
+    if engine.resources.may_turn_encrypted:
+        await engine.resources.check_still_plain(session)
+
+
 async def _lock(caller: Caller, session: Session) -> None:
-    """Hold the agent until the commit, and refuse a turn that no longer has it."""
-    await session.lock([caller.id])
-    if caller.engine.resources.may_turn_encrypted:
-        await caller.engine.resources.check_still_plain(session)
+    """Also refuse a turn that no longer has the agent."""
+    await lock_agent(caller.engine, session, caller.id)
     if caller.turn:
         found = await session.fetch(queries.AGENT, agent=caller.id)
         stored = [rows.agent_from(snapshot) for stamp, snapshot in found if stamp]

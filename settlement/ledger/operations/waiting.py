@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from projections.views import Result, Waited
 from projections.waits import Budget, Standing, standing
+from settlement.concurrency.slots import without_slot
 from settlement.domain import ownership
 from settlement.domain.errors import NestedTransaction, Unavailable
 from settlement.domain.ownership import claim_all, may_claim
@@ -112,7 +113,9 @@ class _Wait:
             return None
         if self._remaining <= 0:
             return await self._engine.read(self._settle_for_less, self._timeout)
-        await self._sleep([task.id for task in running], time.monotonic() + next_expiry)
+        await without_slot(
+            self._sleep([task.id for task in running], time.monotonic() + next_expiry)
+        )
         return None
 
     async def _look(self, session: Session) -> Waited | None:

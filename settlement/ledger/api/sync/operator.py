@@ -119,6 +119,31 @@ class Admin:
         """Delete the bodies of these settled invocations now, and count those that had any."""
         return self._engine.run(erasure.erase(self._engine, arguments.ids_of(ids), conn))
 
+    def adopt(self, agent: str) -> bool:
+        """Give this ledger a conversation from tables that it once shared with other ledgers.
+
+        Returns:
+            True if it was moved now. A LangGraph thread moves when it is next used.
+        """
+        from settlement.ledger.admin.adoption import assign
+
+        return self._engine.run(assign(self._engine, agent))
+
+    def owns(self, agent: str, *, table: str, text: str) -> bool:
+        """Whether a conversation that is stored outside the ledger is this ledger's to take.
+
+        Args:
+            agent: The conversation's name.
+            table: Where it is stored, which other ledgers in the database may have used too.
+            text: What it says. The tasks that it mentions tell whose it is.
+
+        Raises:
+            UsageError: If that cannot be told, until `adopt` is called on one of the ledgers.
+        """
+        from settlement.ledger.admin.adoption import owns
+
+        return self._engine.run(owns(self._engine, agent, table, text))
+
     def import_(self, file: IO[bytes], *, progress: Progress | None = None) -> TransferReport:
         """Check an export and load it into this empty ledger: all or nothing, and repeatable."""
         from settlement.ledger.admin.transfer import import_

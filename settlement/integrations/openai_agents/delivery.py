@@ -1,0 +1,122 @@
+"""What one run has been handed, and how it learns of what came while it was not looking."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from agents import Agent, FunctionTool, ToolOutputGuardrailData, TResponseInputItem
+from agents.memory import Session
+from agents.memory.session import await_session_mutation
+from agents.tool_context import ToolContext
+from agents.usage import Usage
+
+from settlement import AsyncAgent, State
+from settlement.integrations.openai_agents.items import is_output
+from settlement.integrations.tools import AsyncBoundTools, Reply, wording
+from settlement.integrations.tools.catalog import ARGUMENTS
+
+KEY_PREFIX = "openai-agents:"
+
+_ENVELOPE = re.compile(r"<task_result .*?</task_result>", re.DOTALL)
+_LIST_BYTES = 16_000
+_WITHHELD = "The result of a background task was withheld."
+
+
+class Delivery:
+    """The task tools of one run, and the replies that its session has yet to store."""
+
+    def __init__(self, tasks: AsyncBoundTools, agent: AsyncAgent) -> None:
+        self.tasks, self._agent = tasks, agent
+        self.late: dict[str, Sequence[str]] = {}
+        """By its text, the receipts of the message that is being stored."""
+        self.has_brought = False
+        """True once late results have been stored, which the model then owes an answer."""
+        self._unstored: dict[str, tuple[Reply, bool]] = {}
+
+    def note_reply(self, call_id: str, reply: Reply, *, is_guarded: bool) -> None:
+        self._unstored[call_id] = reply, is_guarded
+
+    async def note_stored(self, items: Sequence[Any]) -> None:
+        """Withhold the results of replies that a guardrail has replaced in these items."""
+        for item in filter(is_output, items):
+            reply, is_guarded = self._unstored.pop(item.get("call_id"), (None, False))
+            if reply and is_guarded and item.get("output") != reply.text:
+                await self.tasks.withhold(reply.receipts)
+
+    async def tell_of_unknown_tasks(self, session: Session) -> bool:
+        """Store a list of the outstanding tasks that the items do not mention, if there are any.
+
+        The SDK stores a call only with its output, so a crash in between leaves a task that the
+        model does not know of. So does compaction.
+        """
+        status = await self._agent.status()
+        if not (status.running or status.queued):
+            return False
+        states = State.PENDING, State.PRODUCED, State.QUEUED
+        tasks = {task.id: task for s in states for task in await self._agent.tasks(state=s)}
+        mentioned = set(re.findall(r"inv_[0-9a-f]+", json.dumps(await session.get_items())))
+        unknown = [
+            t for t in tasks.values() if t.key.startswith(KEY_PREFIX) and t.id not in mentioned
+        ]
+        if unknown:
+            heading = (
+                f"You have started these tasks; do not start them again. {wording.DATA_NOTICE}"
+            )
+            await self._store(
+                session, Reply(f"{heading}\n{wording.tasks(unknown, status.as_of, _LIST_BYTES)}")
+            )
+        return bool(unknown)
+
+    async def bring_late(
+        self, session: Session, agent: Agent[Any], context: object, request: Sequence[Any] = ()
+    ) -> list[TResponseInputItem]:
+        """Store, and return, messages with the results that nobody waited for.
+
+        They pass the output guardrails of the agent's task tools, as they would in a wait.
+        """
+        # A reply that the request does not hold went to an inner agent, and is offered again.
+        held = {item["call_id"] for item in request if is_output(item)} if self._unstored else ()
+        self._unstored = {id: noted for id, noted in self._unstored.items() if id in held}
+        unstored = [receipt for reply, _ in self._unstored.values() for receipt in reply.receipts]
+        stored: list[TResponseInputItem] = []
+        while late := await self.tasks.late(unstored=unstored):
+            refusals = {
+                receipt: refusal
+                for receipt, text in zip(late.receipts, _ENVELOPE.findall(late.text), strict=False)
+                if (refusal := await _refusal(text, agent, context))
+            }
+            self.has_brought = True
+            if not refusals:
+                return [*stored, await self._store(session, late)]
+            await self.tasks.withhold(refusals)
+            stored.append(await self._store(session, Reply("\n".join(refusals.values()))))
+        return stored
+
+    async def _store(self, session: Session, message: Reply) -> TResponseInputItem:
+        item: TResponseInputItem = {"role": "user", "content": message.text}
+        self.late = {message.text: message.receipts} if message.receipts else {}
+        try:
+            await await_session_mutation(session.add_items([item]))
+        finally:
+            self.late = {}
+        return item
+
+
+def guarded_tools(agent: Any) -> list[FunctionTool]:
+    """The agent's task tools that have output guardrails."""
+    tools = [tool for tool in agent.tools if isinstance(tool, FunctionTool)]
+    return [tool for tool in tools if tool.name in ARGUMENTS and tool.tool_output_guardrails]
+
+
+async def _refusal(text: str, agent: Agent[Any], context: object) -> str | None:
+    """What to tell the model in place of `text`, if a guardrail objects to it."""
+    guardrails = {
+        id(g): (g, t) for t in guarded_tools(agent) for g in t.tool_output_guardrails or ()
+    }
+    for guardrail, tool in guardrails.values():
+        call = ToolContext(context, Usage(), tool.name, "late_results", "{}", agent=agent)
+        verdict = (await guardrail.run(ToolOutputGuardrailData(call, agent, text))).behavior
+        if verdict["type"] != "allow":
+            return f"{_WITHHELD} {verdict.get('message', '')}".strip()
+    return None

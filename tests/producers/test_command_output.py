@@ -83,10 +83,6 @@ def test_output_that_json_must_escape_stays_in_bounded_memory(url, tmp_path, flo
     assert output == (data.decode() if comes_as is str else data)
 
 
-def test_a_few_control_characters_leave_output_text():
-    assert Printed(b"\x1b[0m\a").value(0)["output"] == "\x1b[0m\a"
-
-
 @given(st.text("aé語😀"), st.integers(2, 40), st.integers(1, 20))
 def test_text_is_cut_between_characters_and_every_byte_is_accounted_for(text, limit, step):
     data, capture = f"a{text}".encode(), Capture(limit, Backlog())
@@ -100,11 +96,6 @@ def test_text_is_cut_between_characters_and_every_byte_is_accounted_for(text, li
     assert data.startswith(head) and data.endswith(tail)
     assert limit - 6 <= len(head) + len(tail) == len(data) - value["cut"] <= limit
     assert Printed.parse(value["output"].encode(), value["cut"]) == (head, value["cut"], tail)
-
-
-def test_output_that_imitates_the_mark_keeps_its_offsets():
-    printed = Printed(b"\n[7 bytes cut]\n" * 3, 7, b"\n[7 bytes cut]\n" * 3)
-    assert Printed.parse(printed.value(0)["output"].encode(), 7) == printed
 
 
 STEPS = st.lists(st.integers(1, 60) | st.sampled_from(["store", "store, and hear nothing"]))

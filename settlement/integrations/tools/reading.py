@@ -102,6 +102,8 @@ class Reader:
             first = Excerpt(terminal.render(data[:line_start]), 0, line_start)
             first = first if size(first.text) <= room // 8 else Excerpt("", 0, 0)
         last, cut = await self._last(id, page.cut, first.end, page.size, room - size(first.text))
+        if last.start <= first.end:
+            return first.text + last.text, ""
         body = wording.around_gap(first.text, first.end, last.start, last.text)
         return body, wording.read_gap(task_id, first.end, last.start, cut)
 

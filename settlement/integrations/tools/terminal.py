@@ -12,7 +12,8 @@ _CSI = r"\x1b\[(?P<numbers>[0-?]{0,64})[ -/]{0,4}(?P<verb>[@-~]|\Z)"
 _STRING = r"\x1b[]PX^_k][^\x07\x1b\n]*(?:\x07|\x1b\\|\x1b?\Z)"
 _SHORT = r"\x1b[ -/]{0,4}(?:[0-~]|\Z)"
 _ESCAPE = f"{_CSI}|{_STRING}|{_SHORT}"
-_CONTROL = re.compile(rf"{_ESCAPE}|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_IGNORED = r"[\x00-\x07\x0e-\x1a\x1c-\x1f\x7f-\x9f]+"
+_CONTROL = re.compile(rf"{_ESCAPE}|{_IGNORED}|[\x08\x0b\x0c\r\x1b]")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 _ESCAPE_BYTES = re.compile(_ESCAPE.encode())
 _ALTERNATE_SCREEN = ("?47", "?1047", "?1049")
@@ -61,7 +62,7 @@ class _Screen:
         return "\n".join([*before, *self._scrolled, *map(_line, self._rows)])
 
     def write(self, text: str) -> None:
-        for number, piece in enumerate(text.split("\n")):
+        for number, piece in enumerate(text.split("\n")) if text else ():
             if number:
                 self._column = 0
                 self._line_feed()

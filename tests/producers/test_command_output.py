@@ -9,6 +9,7 @@ from hypothesis import given, settings, strategies as st
 
 from projections.printed import Printed
 from settlement import Ledger
+from settlement.ledger.operations.live_output import _read
 from settlement.producers.command import MAX_OUTPUT
 from settlement.producers.supervisor.capture import Backlog, Capture
 from settlement.producers.supervisor.live import LiveOutput
@@ -98,10 +99,11 @@ def test_text_is_cut_between_characters_and_every_byte_is_accounted_for(text, li
     assert Printed.parse(value["output"].encode(), value["cut"]) == (head, value["cut"], tail)
 
 
-STEPS = st.lists(st.integers(1, 60) | st.sampled_from(["store", "store, and hear nothing"]))
+STORES = st.sampled_from(["store", "store", "store, and hear nothing", None])
+STEPS = st.lists(st.tuples(st.integers(1, 5) | st.integers(1, 60), STORES), min_size=8, max_size=20)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(STEPS, st.integers(2, 50))
 def test_the_ledger_holds_both_ends_however_the_stores_fall(shared_ledger, steps, limit):
     chat, backlog, data = shared_ledger.agent("chat"), Backlog(), b""
@@ -109,11 +111,11 @@ def test_the_ledger_holds_both_ends_however_the_stores_fall(shared_ledger, steps
     with shared_ledger.attempt(task.id) as attempt:
         engine = attempt._engine
         output = LiveOutput(engine, attempt._hold, Capture(limit, backlog))
-        for step in [*steps, "store"]:
-            if isinstance(step, int):
-                chunk = bytes(33 + (len(data) + n) % 89 for n in range(step))
-                output.add(chunk)
-                data += chunk
+        for length, step in [*steps, (1, "store")]:
+            chunk = bytes(33 + (len(data) + n) % 89 for n in range(length))
+            output.add(chunk)
+            data += chunk
+            if not step:
                 continue
             head, tail = data[: limit - limit // 2], data[limit - limit // 2 :][-(limit // 2) :]
             expected = Printed(head, len(data) - len(head) - len(tail), tail).value(0)
@@ -125,6 +127,27 @@ def test_the_ledger_holds_both_ends_however_the_stores_fall(shared_ledger, steps
             page = chat.output(task.id, offset=len(head))
             assert (page.data.encode(), page.next_offset) == (tail, len(data))
     assert backlog.size == 0
+
+
+@pytest.mark.parametrize("length", [1, 100])
+def test_chunks_that_fall_into_the_cut_are_deleted(shared_ledger, length):
+    task = shared_ledger.agent("chat").open("k", kind="command")
+    with shared_ledger.attempt(task.id) as attempt:
+        engine = attempt._engine
+        output = LiveOutput(engine, attempt._hold, Capture(64, Backlog()))
+        for _ in range(100):
+            output.add(b"x" * length)
+            engine.run(engine.write((note := output.note()).apply))
+            note.acknowledge()
+
+        async def stored_offsets(session):
+            offsets = range(length - 1, 100 * length, length)
+            return [n for n in offsets if await _read(engine, session, task.id, n, n + 1)]
+
+        in_the_cut = set(engine.run(engine.read(stored_offsets))) & set(
+            range(32, 100 * length - 32)
+        )
+        assert len(in_the_cut) <= 3
 
 
 @pytest.fixture

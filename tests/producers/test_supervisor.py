@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from settlement import Ledger
-from settlement.producers.supervisor import guard
+from settlement.producers.supervisor import client, guard
 from tests.support.children import exit_code
 from tests.support.commands import UNTIL_GO, gone, peak_memory, printed_processes, result_of, start
 from tests.support.helpers import eventually, is_postgres, sql
@@ -197,6 +197,21 @@ def test_a_held_agent_holds_up_no_other_agents_commands(postgres_url, tmp_path):
             running = elsewhere.submit(lambda: result_of(free, start(free, "k", ["true"])))
             assert running.result(20).outcome == "succeeded"
         assert {result_of(held, task).value["output"] for task in tasks} == {"done\n"}
+
+
+def test_a_frozen_supervisor_is_replaced_and_runs_nothing_twice(
+    plain_chat, own_supervisor, monkeypatch, tmp_path
+):
+    (frozen,) = printed_processes(plain_chat, start(plain_chat, "first", "echo $PPID"))
+    monkeypatch.setattr(client, "START_TIMEOUT", 3)
+    frozen.suspend()
+    try:
+        task = start(plain_chat, "second", "echo ran >> runs", cwd=tmp_path)
+    finally:
+        frozen.resume()
+    assert result_of(plain_chat, task).outcome == "succeeded"
+    eventually(lambda: gone(frozen))
+    assert (tmp_path / "runs").read_text() == "ran\n"
 
 
 def test_a_killed_guard_is_replaced(plain_chat, own_supervisor):

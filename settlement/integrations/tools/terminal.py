@@ -1,6 +1,7 @@
 """Renders a command's output as the text that a terminal would be left showing.
 
-Lines do not wrap, and none is lost by scrolling. Each character takes one column.
+Lines do not wrap, and none is lost by scrolling. Each character takes one column. An emulator such
+as `pyte`, against which this is tested, takes seconds for a mebibyte and wraps at a fixed width.
 """
 
 import re

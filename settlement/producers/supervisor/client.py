@@ -13,8 +13,12 @@ from settlement.concurrency import forks
 from settlement.producers.supervisor.orders import DONE, LedgerSettings, Release, Start
 
 _LAUNCH = str(Path(__file__).with_name("launch.py"))
-_START_TIMEOUT, _RELEASE_TIMEOUT = 120.0, 2.0
+_RELEASE_TIMEOUT = 2.0
+START_TIMEOUT = 40.0
+"""Seconds after which a supervisor is taken to be frozen. It waits 30 for a database."""
+
 _TRIES = 3
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)  # The caller may have let that signal kill it.
 _FOR_THE_INTERPRETER = ("PYTHON", "LD_", "DYLD_", "LANG", "LC_ALL", "LC_CTYPE", "HOME")
 
 
@@ -36,8 +40,8 @@ class SupervisorClient:
 
     def start(self, order: Start) -> None:
         """Return once an attempt holds the work, or the work has ended."""
-        # A supervisor may exit just as the order comes. Sending it again is safe, since only
-        # the one that gets the single attempt runs anything.
+        # A supervisor may exit just as the order comes, or be frozen. Sending it again is safe,
+        # since only the one that gets the single attempt runs anything.
         for _ in range(_TRIES):
             with self._lock:
                 inherited = _inherited()
@@ -45,7 +49,7 @@ class SupervisorClient:
                     self._disconnect()
                     self._control, self._inherited = _launch(), inherited
                 control = self._control
-            answer = _ask(control, order, _START_TIMEOUT)
+            answer = _ask(control, order, START_TIMEOUT)
             if answer == DONE:
                 return
             if answer:
@@ -53,12 +57,12 @@ class SupervisorClient:
             with self._lock:
                 if self._control is control:
                     self._disconnect()
-        raise SupervisorFailed("the supervisor died before it took the command")
+        raise SupervisorFailed("no supervisor answered")
 
     def release(self, ledger: LedgerSettings) -> None:
         """Have the supervisor close its own connections to a ledger, once it needs none."""
         if control := self._control:
-            with suppress(OSError):
+            with suppress(OSError):  # It will let go by itself a little later.
                 _ask(control, Release(ledger), _RELEASE_TIMEOUT)
 
     def _disconnect(self) -> None:
@@ -116,15 +120,12 @@ def _ask(control: socket.socket, order: Start | Release, timeout: float) -> byte
     with ours, theirs:
         ours.settimeout(timeout)
         try:
-            # MSG_NOSIGNAL, since the caller may have let SIGPIPE kill it.
             rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, _as_c_int(theirs.fileno()))
-            control.sendmsg([b"."], [rights], socket.MSG_NOSIGNAL)
+            control.sendmsg([b"."], [rights], _NO_SIGPIPE)
             theirs.close()
-            ours.sendall(pickle.dumps(order), socket.MSG_NOSIGNAL)
+            ours.sendall(pickle.dumps(order), _NO_SIGPIPE)
             ours.shutdown(socket.SHUT_WR)
             return b"".join(iter(lambda: ours.recv(4096), b""))
-        except TimeoutError:
-            raise
         except OSError:
             return b""
 

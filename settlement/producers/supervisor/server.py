@@ -91,6 +91,8 @@ class Server:
     async def _obey(self, connection: socket.socket) -> None:
         with connection:
             order = await _receive(connection)
+            if self._stopping:  # With no answer, its sender starts a new supervisor.
+                return
             if isinstance(order, Start):
                 await self._start(order, connection)
             elif order and (recorder := self._recorders.get(order.ledger)):
@@ -106,8 +108,6 @@ class Server:
             recorder = self._recorders[order.ledger] = Recorder(order.ledger)
         job = Job(order, recorder, self._processes, self._backlog)
         self._jobs.add(job)
-        if self._stopping:
-            job.interrupt()
         recorder.users += 1
         recorder.wanted_until = float("inf")
         try:

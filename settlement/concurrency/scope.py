@@ -55,8 +55,8 @@ class Block(Generic[T]):
         self._mark_ended()
 
     def _mark_ended(self) -> None:
-        self._ended = True
         _guards.pop(self, None)
+        self._ended = True
 
     def abandon(self) -> None:
         """End the block as interrupted, if it is still open."""

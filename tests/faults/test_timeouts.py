@@ -1,16 +1,16 @@
 """Calls return although the database never answers. The obstacle stays until they have."""
 
-import os
-import signal
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
-from settlement import Ledger, Unavailable
+from settlement import AsyncLedger, Ledger, Unavailable
 from settlement.ledger.operations import expiry
-from tests.support.helpers import connect, eventually, sql
+from tests.support.bridge import Bridge
+from tests.support.helpers import connect, eventually
 from tests.support.postgres import through
 from tests.support.wire import Proxy
 
@@ -23,28 +23,28 @@ def limit_is_not_reached(monkeypatch):
 
 
 @contextmanager
-def stopped(pids):
+def stopped(processes):
     try:
-        for pid in pids:
-            os.kill(pid, signal.SIGSTOP)
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
         yield
     finally:
-        for pid in pids:
-            os.kill(pid, signal.SIGCONT)
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
 
 
-class TestAStoppedServer:
-    @pytest.fixture
-    def url(self, own_server):
-        return own_server.url
-
-    @pytest.mark.usefixtures("limit_is_not_reached")
-    def test_waits_and_dispatchers_give_up(self, ledger, chat, url, own_server, api):
-        task = chat.open(api)
-        clients = "backend_type = 'client backend' AND pid <> pg_backend_pid()"
-        pids = [pid for (pid,) in sql(url, f"SELECT pid FROM pg_stat_activity WHERE {clients}")]
-        pids = [pid for pid in pids if os.path.exists(f"/proc/{pid}")]
-        with stopped([own_server.process.pid, *pids]):
+@pytest.mark.usefixtures("limit_is_not_reached")
+def test_waits_and_dispatchers_give_up(own_server, api):
+    url = own_server.url
+    with (
+        closing(Bridge()) as bridge,
+        Ledger(url) if api == "sync" else bridge.wrap(AsyncLedger(url)) as ledger,
+    ):
+        chat = ledger.agent("chat")
+        task, postmaster = chat.open(api), psutil.Process(own_server.process.pid)
+        with stopped([postmaster]), stopped(postmaster.children()):
             with pytest.raises(Unavailable, match="no answer"):
                 chat.wait(task, timeout=0.5)
             with pytest.raises(Unavailable):

@@ -1,9 +1,21 @@
 """The conversations that every loop is put through."""
 
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 
-from settlement.testing.stage import TARGET, Cue, Stage, ToolCall, count, expect
+from settlement.testing.stage import (
+    TARGET,
+    BrokenPromise,
+    Cue,
+    ProviderError,
+    Stage,
+    ToolCall,
+    body,
+    count,
+    expect,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,10 +108,77 @@ def reused_tool_call_id(stage: Stage) -> None:
     stage.run("Anything else?")
 
 
+def overlapping_runs(stage: Stage) -> None:
+    """A result and a second prompt come during a slow request. Without turns, one run may fail."""
+
+    def slow() -> None:
+        stage.finish("a")
+        runs.append(pool.submit(stage.run, "Second question."))
+        # A loop with no turns gets all the time it needs to do damage.
+        wait(runs[-1:], timeout=0.3 if stage.takes_turns else 30)
+
+    stage.run("Look up a.", lambda: [_start("a")])
+    runs: list[Future[None]] = []
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(stage.run, "First question.", slow)
+        errors = [first.exception(), *[run.exception() for run in runs]]
+    for error in errors:
+        if isinstance(error, BrokenPromise) or (error and (stage.takes_turns or all(errors))):
+            raise error
+    expect(
+        not stage.takes_turns or count("First question", stage.seen) == 1,
+        "the second run did not see the first",
+    )
+    stage.run("Anything else?")
+    stage.expect_seen("a")
+    for question, error in zip(("First question", "Second question"), errors, strict=True):
+        expect(bool(error) or count(question, stage.seen) == 1, f"{question!r} was lost")
+
+
+def stop_during_a_tool_call(stage: Stage) -> None:
+    stop = threading.Event()
+    # The task ends after the stop, so that a wait in a thread does not outlast the run.
+    timers = [threading.Timer(0.3, stop.set), threading.Timer(0.5, stage.finish)]
+
+    def wait_and_be_stopped() -> list[ToolCall]:
+        for timer in timers:
+            timer.start()
+        return [_wait()]
+
+    stage.run("Look up a.", lambda: [_start("a")], wait_and_be_stopped, stop=stop)
+    timers[-1].join()
+    stage.run("Are you still there?")
+    stage.expect_seen("a")
+
+
+def provider_error_after_a_result(stage: Stage) -> None:
+    def refuse() -> None:
+        raise ProviderError("429: too many requests")
+
+    def answer() -> None:
+        answered.append(count(body(stage.task("a")), stage.seen))
+
+    answered: list[int] = []
+    try:
+        stage.run("Look up a.", lambda: [_start("a")], _ending(stage, "a", _wait()), refuse)
+    except BrokenPromise:
+        raise
+    except Exception:
+        is_due = stage.agent.status().due is not None
+        expect(is_due or not stage.takes_turns, "the failed run did not leave the agent due")
+        stage.run(None, answer)
+        expect(answered == [1], "the run with no prompt did not answer the result")
+    stage.run("Anything else?")
+    stage.expect_seen("a")
+
+
 SCENARIOS = (
     Scenario(result_after_the_wait_budget_is_spent),
     Scenario(one_result_by_every_route),
     Scenario(text_that_imitates_a_result),
     Scenario(reused_tool_call_id),
+    Scenario(overlapping_runs),
+    Scenario(stop_during_a_tool_call),
+    Scenario(provider_error_after_a_result),
     Scenario(killed_at_each_step, killed=True),
 )

@@ -2,7 +2,10 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
@@ -59,6 +62,36 @@ def body(task: Invocation) -> str:
     return f"findings-{task.id[::-1]}"
 
 
+class ProviderError(Exception):
+    """What the scripted model raises in place of an HTTP 429."""
+
+
+@contextmanager
+def stopped_by(stop: threading.Event | None) -> Iterator[None]:
+    """Press Ctrl-C when `stop` is set. `asyncio.run` turns that into a cancellation."""
+    if stop is None:
+        yield
+        return
+
+    def press() -> None:
+        stop.wait()
+        if not is_over:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
+    is_over, presser = False, threading.Thread(target=press)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    presser.start()
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    finally:
+        is_over = True
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        stop.set()
+        presser.join()
+        signal.signal(signal.SIGINT, handler)
+
+
 class Stage:
     """Plays one conversation to a loop."""
 
@@ -67,22 +100,29 @@ class Stage:
         self.ledger, self.agent = ledger, ledger.agent(name)
         self.seen: Sequence[str] = ()
         """What the model was last sent."""
+        self.takes_turns = False
+        """Whether the loop held the agent's turn when it last asked the model."""
 
-    def run(self, prompt: str | None, *cues: Cue) -> None:
-        """Have the loop make a run, in which the model follows `cues` and then answers."""
+    def run(self, prompt: str | None, *cues: Cue, stop: threading.Event | None = None) -> None:
+        """Have the loop make a run, in which the model follows `cues` and then answers.
+
+        Once `stop` is set, an async run is cancelled and a blocking one is interrupted.
+        """
         remaining, asked = list(cues), []
 
         def model(seen: Sequence[str]) -> ModelReply:
             crash_point(MODEL_REQUEST)
             self.seen = seen
             asked.append(seen)
+            self.takes_turns = self.agent.status().turn is not None
             calls = list(remaining.pop(0)() or ()) if remaining else []
             return ModelReply(calls, "" if calls else "Done.")
 
         tools = TaskTools({TARGET: "Looks things up."}, max_wait=30)
-        running = self._run(Run(self._url, self.agent.name, prompt, tools, model))
-        if inspect.iscoroutine(running):
-            asyncio.run(running)
+        with stopped_by(stop):
+            running = self._run(Run(self._url, self.agent.name, prompt, tools, model))
+            if inspect.iscoroutine(running):
+                asyncio.run(running)
         expect(prompt is None or bool(asked), "the loop never asked the model")
         expect(prompt is None or not remaining, "the loop ended the run before the model did")
         for task in self.agent.tasks():

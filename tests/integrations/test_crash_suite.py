@@ -2,10 +2,13 @@
 
 import os
 import time
+from dataclasses import replace
 
 import pytest
 
-from settlement.testing import SCENARIOS, BrokenPromise, check, crash_point
+from settlement import Ledger
+from settlement.testing import SCENARIOS, BrokenPromise, Scenario, check, crash_point, scenarios
+from tests.support.helpers import sql
 from tests.support.plain_loop import MarksFirst, PlainLoop, WritesFirst
 
 KILLED = [scenario for scenario in SCENARIOS if scenario.killed]
@@ -84,3 +87,86 @@ def test_a_loop_can_name_steps_of_its_own(sqlite_url):
 
     with pytest.raises(BrokenPromise, match=r"before the upload.* is lost"):
         check(Named(), sqlite_url, KILLED)
+
+
+class LedgerLoop:
+    """A loop on `TaskTools.run`, with its transcript in the ledger."""
+
+    def transcript(self, url, conversation):
+        with Ledger(url) as ledger:
+            return [entry.value for entry in ledger.agent(conversation).transcript().read()]
+
+    def run(self, run):
+        with Ledger(run.url) as ledger, run.tools.run(ledger, run.conversation) as turn:
+            self.converse(run, turn)
+
+    def converse(self, run, turn):
+        turn.store(run.prompt or "Go on.")
+        while True:
+            if late := turn.late():
+                turn.store(late.text, late.receipts)
+            said = run.model(turn.messages())
+            id = turn.store(said.text)
+            if not said.calls:
+                return
+            for call in said.calls:
+                if call.name == "echo":
+                    turn.store(call.arguments["text"])
+                else:
+                    reply = turn.call(call.name, call.arguments, key=f"{id}:{call.id}")
+                    turn.store(reply.text, reply.receipts)
+
+
+def test_a_loop_whose_runs_are_turns_keeps_the_promise(url):
+    assert "settlement_transcripts" in "".join(check(LedgerLoop(), url))
+
+
+class HidesErrorsFromItsTurn(LedgerLoop):
+    def run(self, run):
+        with Ledger(run.url) as ledger, run.tools.run(ledger, run.conversation) as turn:
+            try:
+                return self.converse(run, turn)
+            except Exception as error:
+                caught = error
+        raise caught
+
+
+class RewritesItsTranscript(PlainLoop):
+    """Of two runs that overlap, the one that ends last undoes what the other stored."""
+
+    def run(self, run):
+        def model(seen):
+            last = sql(run.url, "SELECT max(rowid) FROM history")[0][0]
+            said = run.model(seen)
+            sql(run.url, f"DELETE FROM history WHERE rowid > {last}")
+            return said
+
+        super().run(replace(run, model=model))
+
+
+class StaysStopped(LedgerLoop):
+    def converse(self, run, turn):
+        if "stopped" in turn.messages():
+            raise ValueError("HTTP 400: a tool call has no answer")
+        try:
+            super().converse(run, turn)
+        except KeyboardInterrupt:
+            turn.store("stopped")
+            raise
+
+
+@pytest.mark.parametrize(
+    ("loop", "scenario", "complaint"),
+    [
+        (
+            HidesErrorsFromItsTurn,
+            scenarios.provider_error_after_a_result,
+            "did not leave the agent due",
+        ),
+        (RewritesItsTranscript, scenarios.overlapping_runs, "0 times"),
+        (StaysStopped, scenarios.stop_during_a_tool_call, "HTTP 400"),
+    ],
+)
+def test_faults_around_a_run_are_named(sqlite_url, loop, scenario, complaint):
+    with pytest.raises(BrokenPromise, match=complaint):
+        check(loop(), sqlite_url, [Scenario(scenario)])

@@ -43,7 +43,6 @@ def build(tools, model, state=MessagesState, echo=echo):
 def checkpointer(url):
     kind = PostgresSaver if is_postgres(url) else SqliteSaver
     with Ledger(url) as ledger, kind.from_conn_string(url) as saver:
-        saver.setup()
         yield settling(saver, ledger)
 
 
@@ -51,7 +50,6 @@ def checkpointer(url):
 async def async_checkpointer(url):
     kind = AsyncPostgresSaver if is_postgres(url) else AsyncSqliteSaver
     async with AsyncLedger(url) as ledger, kind.from_conn_string(url) as saver:
-        await saver.setup()
         yield settling(saver, ledger)
 
 
@@ -81,9 +79,11 @@ class LangGraphLoop:
 
 
 class AsyncLangGraphLoop(LangGraphLoop):
+    """Unlike the blocking one, it attaches its graph."""
+
     async def run(self, run):
         async with async_checkpointer(run.url) as saver:
             graph = build(run.tools, run.model, self.state).compile(saver)
-            config = thread(run.conversation)
+            graph, config = BackgroundTasks(run.tools).attach(graph), thread(run.conversation)
             if run.prompt or await saver.aget_tuple(config):
                 await graph.ainvoke(input_of(run), config, durability=self.durability)

@@ -30,22 +30,32 @@ def scripted(model):
 
 
 class OpenAIAgentsLoop:
-    def __init__(self, streamed=False):
-        self.streamed = streamed
-
     async def run(self, run):
         async with AsyncLedger(run.url) as ledger:
             session = LedgerSession(run.conversation, ledger, run.tools)
             agent = Agent("lead", model=scripted(run.model), tools=[*session.tools, echo])
-            await session.catch_up()
-            if self.streamed:
-                streamed = Runner.run_streamed(agent, run.prompt or [], session=session)
-                async for _ in streamed.stream_events():
-                    pass
-            elif run.prompt or await session.get_items(1):
-                await Runner.run(agent, run.prompt or [], session=session)
+            if run.prompt or await session.get_items(1):
+                await self.start(session, agent, run.prompt)
+
+    async def start(self, session, agent, prompt):
+        await session.run(agent, prompt)
 
     async def transcript(self, url, conversation):
         async with AsyncLedger(url) as ledger:
             session = LedgerSession(conversation, ledger, TaskTools({"researcher": ""}))
             return texts(await session.get_items())
+
+
+class RunnerLoop(OpenAIAgentsLoop):
+    """It calls the SDK's runner itself, and so takes no turns."""
+
+    async def start(self, session, agent, prompt):
+        await session.catch_up()
+        await Runner.run(agent, prompt or [], session=session)
+
+
+class StreamedRunnerLoop(OpenAIAgentsLoop):
+    async def start(self, session, agent, prompt):
+        await session.catch_up()
+        async for _ in Runner.run_streamed(agent, prompt, session=session).stream_events():
+            pass

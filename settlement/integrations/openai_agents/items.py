@@ -81,6 +81,13 @@ class Items:
                 return json.loads(value)
         return None
 
+    async def replace(self, items: Sequence[Any]) -> None:
+        """Put these in place of all the items, in one commit."""
+        transcript = (await self._writer()).transcript(ITEMS)
+        async with self._ledger.transaction() as conn:
+            await transcript.clear(conn=conn)
+            await transcript.append(*map(json.dumps, items), conn=conn)
+
     async def clear(self) -> None:
         await (await self._writer()).transcript(ITEMS).clear()
 

@@ -159,6 +159,11 @@ class LedgerSession(SessionABC):
         """Delete the items. Tasks go on, since compaction clears too; `Agent.reset` ends them."""
         await self._items.clear()
 
+    async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
+        """The compacting session calls this, if it is there, in place of a clear and an add."""
+        await self._items.replace(items)
+        return True
+
     @asynccontextmanager
     async def _turn(
         self, agent: Agent[Any], input: Input, session: Session | None, options: dict[str, Any]

@@ -187,10 +187,6 @@ def size_of(*bodies: Body | None) -> int:
     return sum([body.size for body in bodies if body])
 
 
-def _is_taken_up(call: InvocationState) -> bool:
-    return call.call.served_by is not None or call.call.state is not State.QUEUED
-
-
 def invocation(
     task: InvocationState, input: object, progress: object, *, created: bool = False
 ) -> Invocation:
@@ -221,7 +217,7 @@ def invocation(
         opened_at=moment(task.request.opened_at),
         ended_at=_moment_if_any(task.result.persisted_at),
         settled_at=_moment_if_any(task.delivery.settled_at),
-        held=task.work.attempt is not None or (task.running and _is_taken_up(task)),
+        held=task.work.attempt is not None or (task.running and task.taken_up),
         printed_at=_moment_if_any(task.work.printed_at),
         created=created,
     )

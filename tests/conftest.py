@@ -4,7 +4,7 @@ import os
 from contextlib import ExitStack, closing
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from settlement import AsyncLedger, Ledger
 from settlement.store.clock import Clock
@@ -13,7 +13,8 @@ from tests.support.bridge import Bridge
 from tests.support.helpers import Transcript
 
 _SEEDED = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", **_SEEDED)
+# Shrinking a long history takes minutes, so only the thorough profile does it.
+settings.register_profile("quick", **_SEEDED, phases=[Phase.explicit, Phase.generate])
 settings.register_profile("thorough", **_SEEDED | {"derandomize": False, "max_examples": 2000})
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import inspect
+import json
 import re
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 import unasync
 
 import settlement
+from settlement.domain import events
 from settlement.domain.invocation import TRANSITIONS
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -63,6 +65,10 @@ def state_diagram() -> Iterator[tuple[Path, str]]:
     diagram = "\n".join(["stateDiagram-v2", "    [*] --> pending: Opened", *lines])
     text = re.sub(r"stateDiagram-v2.*?(?=\n```)", diagram, PROTOCOL.read_text(), flags=re.DOTALL)
     yield PROTOCOL, text
+
+
+def event_schema() -> Iterator[tuple[Path, str]]:
+    yield ROOT / "docs/events.schema.json", json.dumps(events.json_schema(), indent=1) + "\n"
 
 
 def entry(name: str, member: object) -> str:
@@ -124,7 +130,7 @@ def error_tree(error: type, indent: str) -> Iterator[str]:
 
 
 def main() -> None:
-    for path, text in chain(blocking_handles(), state_diagram(), reference()):
+    for path, text in chain(blocking_handles(), state_diagram(), event_schema(), reference()):
         if not path.exists() or path.read_text() != text:
             if "--check" in sys.argv:
                 sys.exit(f"{path.relative_to(ROOT)} is out of date; run `make generate`")

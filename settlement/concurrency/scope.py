@@ -82,6 +82,8 @@ class GuardedExit:
         leave = partial(scope.block.exit)
         if not scope.block.entered:
             scope.block.guard(leave)
+        else:  # As in `scopes.pop().__exit__(...)`, this may be the last reference to it.
+            vars(leave)["scope"] = scope
         return leave
 
 

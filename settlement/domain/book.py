@@ -46,9 +46,6 @@ RULES: Mapping[type, Callable[[Draft, Any], Any]] = {
     c.CloseWorkItem: lifecycle.close_work_item,
 }
 
-_LAST_MOMENT = 2e11
-"""Early enough that a century later is still a `datetime`."""
-
 
 @dataclass(frozen=True, slots=True)
 class Decision(Generic[A]):
@@ -108,9 +105,7 @@ class Book(Contents):
         """
         if not (rule := RULES.get(type(command))):
             raise InvalidArgument(f"{checks.shown(command)} is not a command")
-        if not isinstance(now, (float, int)) or not 0 <= now < _LAST_MOMENT:
-            raise InvalidArgument(f"now must be seconds since the epoch, not {checks.shown(now)}")
-        draft = Draft(self, now)
+        draft = Draft(self, checks.moment(now, "now"))
         try:
             answer = rule(draft, command)
             ending.cascade(draft)
@@ -142,6 +137,12 @@ class Book(Contents):
         state = self.agent(agent)
         lease = agents.check_fence(state, turn).lease
         self.agents[agent] = state._replace(lease_until=now + lease)
+
+    def copy(self) -> Self:
+        """A book that goes on apart from this one. States are immutable, so they are shared."""
+        other = type(self)(self.agents.values(), self.invocations.values(), partial=self.partial)
+        other.used, other.loaded = set(self.used), set(self.loaded)
+        return other
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Book):

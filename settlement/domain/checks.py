@@ -13,6 +13,7 @@ MAX_SECONDS = 100 * 365 * DAY
 MAX_COUNT = 2**31 - 2
 
 EARLIEST = datetime.min.replace(tzinfo=UTC)
+_LAST_MOMENT = 2e11  # A century later is still a `datetime`.
 
 E = TypeVar("E", bound=StrEnum)
 
@@ -33,6 +34,12 @@ def seconds(duration: Duration, what: str, *, positive: bool = False) -> float:
         least = "over 0" if positive else "0 or more"
         raise InvalidArgument(f"{what} must be {least}: {shown(value)}")
     return float(min(value, MAX_SECONDS))
+
+
+def moment(time: float, what: str) -> float:
+    if isinstance(time, bool) or not isinstance(time, (float, int)) or not 0 <= time < _LAST_MOMENT:
+        raise InvalidArgument(f"{what} must be seconds since the epoch, not {shown(time)}")
+    return time
 
 
 def deadline(given: Duration | datetime, what: str) -> float | datetime:

@@ -75,7 +75,11 @@ def from_json(data: str | bytes) -> Event:
 
 def json_schema() -> dict[str, Any]:
     """The JSON Schema that every event's JSON form satisfies."""
-    return _any_event().json_schema()
+    schema = _any_event().json_schema()
+    for name, kind in schema["$defs"].items():
+        if name in TOPICS:  # Python fills it in, but in JSON nothing else tells events apart.
+            kind["required"].insert(0, "type")
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Event", **schema}
 
 
 @cache

@@ -6,8 +6,8 @@ pending -> produced -> queued -> admitted -> settled
 
 from settlement.domain import events as e
 from settlement.domain.errors import CorruptLedger
-from settlement.domain.states import CallState, InvocationState, Request, Work
-from settlement.domain.vocabulary import Disposition, Outcome, State
+from settlement.domain.states import CallState, InvocationState, Request, ResultState, Work
+from settlement.domain.vocabulary import Body, Disposition, Outcome, State
 
 EVIDENCE_REMEMBERED = 32
 """How many late endings a state can recognise. The log keeps them all."""
@@ -89,12 +89,13 @@ def evolve(task: InvocationState, event: e.Event) -> InvocationState:
                 cut_end=event.cut_end,
             )
         case e.ResultLost() if task.running:
+            assert result.outcome  # From now on the announcement is an ending that did not stand.
+            result = _with_evidence(result, result.outcome, None, None)
             result = result._replace(outcome=Outcome.LOST, reason=event.reason)
         case e.AdmissionReleased():
             delivery = delivery._replace(message_id=None, truncated=False)
         case e.EvidenceKept():
-            evidence = (*result.evidence, (event.outcome, event.value, event.error))
-            result = result._replace(evidence=evidence[-EVIDENCE_REMEMBERED:], holds_bodies=True)
+            result = _with_evidence(result, event.outcome, event.value, event.error)
         case e.Orphaned():
             delivery = delivery._replace(orphaned=event.disposition)
         case e.Unwanted():
@@ -143,6 +144,13 @@ def _request(opened: e.Opened) -> Request:
         silence=opened.silence,
         max_attempts=opened.max_attempts,
     )
+
+
+def _with_evidence(
+    result: ResultState, outcome: Outcome, value: Body | None, error: Body | None
+) -> ResultState:
+    evidence = (*result.evidence, (outcome, value, error))[-EVIDENCE_REMEMBERED:]
+    return result._replace(evidence=evidence, holds_bodies=True)
 
 
 def _impossible(task: InvocationState, event: e.Event) -> CorruptLedger:

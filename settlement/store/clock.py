@@ -1,6 +1,7 @@
 """The database's clock, so that hosts agree on deadlines and leases."""
 
 import time
+from collections.abc import Callable
 
 from settlement.store.session import Session
 
@@ -13,9 +14,16 @@ class Clock:
         self._remote = remote
         self._offset = 0.0
         self._read_at = 0.0
+        self._source: Callable[[], float] | None = None
+
+    def follow(self, source: Callable[[], float]) -> None:
+        """Take the time from a test's clock instead."""
+        self._source, self._remote = source, False
 
     def estimate(self) -> float:
         """The time as of the last reading, for deciding when to look again."""
+        if self._source:
+            return self._source()
         return int((time.time() + self._offset) * 1e6) / 1e6
 
     async def now(self, session: Session) -> float:

@@ -1,5 +1,9 @@
-"""A crash suite that holds any agent loop to the promise, with real processes and SIGKILL."""
+"""For an application's own tests: a settable clock, and a crash suite for any agent loop.
 
+`settlement.testing.strategies`, which needs Hypothesis, makes commands for a `Book`.
+"""
+
+from settlement.testing.clock import Clock
 from settlement.testing.crashes import crash_point
 from settlement.testing.scenarios import SCENARIOS, Scenario
 from settlement.testing.stage import BrokenPromise, ModelReply, Run, ToolCall
@@ -8,6 +12,7 @@ from settlement.testing.suite import Loop, check
 __all__ = [
     "SCENARIOS",
     "BrokenPromise",
+    "Clock",
     "Loop",
     "ModelReply",
     "Run",

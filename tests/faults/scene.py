@@ -80,7 +80,7 @@ class Scene:
         value = task.result_id and task.state != "produced" and not task.erased
         return (
             (task.key, task.input, task.progress, task.state, task.outcome, task.disposition),
-            (task.erased, task.message_id == self.message, value and agent.result(task.id).value),
+            (task.erased, task.message_id == self.message, value and agent.result(task).value),
         )
 
     def events(self):

@@ -243,7 +243,8 @@ class Harness:
             unsure = {("cancelled", None)} if task.parent and task.outcome == "timed_out" else set()
             assert {(r.outcome, r.value) for r in late} - unsure == task.evidence - unsure
             if task.disposition and not task.erased:
-                self.check_results([self.observer.agent(task.agent).result(self.ids[name])], [name])
+                result = self.observer.agent(task.agent).result(self.seen[name])
+                self.check_results([result], [name])
 
 
 def empty(url):

@@ -412,7 +412,7 @@ class LedgerMachine(RuleBasedStateMachine):
 
     def flip(self, actor, change, process, way):
         def actual(handle, conn):
-            return getattr(handle, change)(conn=conn)
+            getattr(handle, change)(conn=conn)
 
         self.write(actor, process, way, lambda world: world.switch(actor, change), actual)
 
@@ -432,7 +432,7 @@ class LedgerMachine(RuleBasedStateMachine):
         unconfirmed = self.h.world.reserved(actor.agent)
 
         def actual(handle, conn):
-            return (handle.close if for_good else handle.reset)(cancel=cancel, conn=conn)
+            (handle.close if for_good else handle.reset)(cancel=cancel, conn=conn)
 
         def expected(world):
             return world.end_conversation(actor, for_good, cancel)

@@ -49,7 +49,10 @@ class Task:
     silence: float | None
     max_attempts: int
     alive_at: float
-    spared: bool = False
+    opened_at: float
+    followed: bool = False  # Its parent's ending has reached it, or never will.
+    unwanted: bool = False
+    by_producer: bool = False
     attempts: int = 0
     holder: int | None = None
     progress: object = None
@@ -57,6 +60,7 @@ class Task:
     ended_at: float | None = None
     value: object = None
     evidence: set = field(default_factory=set)
+    too_late: set = field(default_factory=set)  # Unlike the evidence, never erased.
     route: str | None = None
     message: str | None = None
     doom: str | None = None
@@ -65,7 +69,7 @@ class Task:
     erased: bool = False
     request_message: str | None = None
     request_confirmed: bool = False
-    served: bool = False
+    served: int | None = None
 
     @property
     def running(self):
@@ -84,6 +88,15 @@ class Task:
     @property
     def new_call(self):
         return not (self.outcome or self.request_message or self.served)
+
+    @property
+    def being_answered(self):
+        return self.running and bool(self.request_message or self.served)
+
+    def keep(self, outcome, value):
+        if (outcome, value) not in self.too_late:
+            self.too_late.add((outcome, value))
+            self.evidence.add((outcome, value))
 
 
 @dataclass
@@ -104,6 +117,7 @@ class Turn:
     woken_for: str | None
     resumes: Park | None
     until: float
+    took_wake: bool
     achieved: bool = False
     work_item_closed: bool = False
 
@@ -114,8 +128,10 @@ class Agent:
     closed: bool = False
     paused: bool = False
     loaded: bool = False
+    had_turn: bool = False
     woken: bool = False
-    owed_retry: bool = False
+    retries: list = field(default_factory=list)  # For each, the calls that it will serve.
+    served_too_late: list = field(default_factory=list)  # Ended before the live turn parked.
     strikes: int = 0
     ready_at: float = 0
     turn: Turn | None = None
@@ -180,6 +196,7 @@ class World:
             silence=terms.get("silence", DAY),
             max_attempts=terms.get("max_attempts", 1),
             alive_at=self.now,
+            opened_at=self.now,
         )
         self._achieve(actor.agent)
         if parent:
@@ -204,10 +221,18 @@ class World:
             task.route = "inline"
         else:
             task.route = "late" if agent.loaded else "offline"
+        self._tidy(task)
+
+    def _tidy(self, task):
+        agent = self.agents[task.agent]
         if task.doom:
             self._settle(task, task.doom)
+        elif task.unwanted and agent.had_turn and not agent.turn:
+            self._settle(task, "parent_ended")
 
     def _give_up(self, task, outcome):
+        if task.outcome:
+            task.too_late.add((task.outcome, None))
         self._end(task, "lost" if task.outcome else outcome)
 
     def _settle(self, task, disposition, message=None):
@@ -219,9 +244,53 @@ class World:
 
     def _cascade(self):
         for task in self.tasks.values():  # A child always comes after its parent.
-            orphan = task.parent and not self.tasks[task.parent].running and not task.spared
-            if orphan and not task.outcome:
-                self._end(task, "timed_out" if self._overdue(task) else "cancelled")
+            parent = self.tasks.get(task.parent)
+            if parent and not parent.running and not task.followed:
+                task.followed = True
+                if task.running or task.state == "queued":
+                    self._follow(task, parent)
+        for name in self.agents:
+            self._forget_ended_calls(name, spare=self.agents[name].served_too_late)
+
+    def _follow(self, task, parent):
+        if task.agent != parent.agent or parent.unwanted:
+            task.unwanted = not task.outcome or not parent.by_producer
+        if not task.outcome:
+            self._end(task, "timed_out" if self._overdue(task) else "cancelled")
+        elif not task.running:
+            self._tidy(task)
+        self._unpark_for(task)
+
+    def _unpark_for(self, task):
+        park = self.agents[task.agent].park
+        if task.unwanted and park and task.name in park.fresh:
+            self._unpark_if_idle(self.agents[task.agent])
+
+    def _unpark_if_idle(self, agent):
+        park = agent.park
+        if not park.serving and (self._park_ending(park) or not park.tasks):
+            agent.park = None
+
+    def _forget_ended_calls(self, name, spare=()):
+        agent = self.agents[name]
+        ended = [call.name for call in self.calls_to(name) if not call.running]
+        if self._forget(agent, [call for call in ended if call not in spare]):
+            self._unpark_if_idle(agent)
+
+    def _forget_retries(self, agent, calls):
+        agent.retries = [
+            [call for call in owed if call not in calls]
+            for owed in agent.retries
+            if not owed or set(owed) - set(calls)
+        ]
+
+    def _forget(self, agent, calls):
+        """True if the parked wait served one of the calls."""
+        self._forget_retries(agent, calls)
+        served = agent.park.serving if agent.park else []
+        if agent.park:
+            agent.park.serving = [call for call in served if call not in calls]
+        return bool(set(served) & set(calls))
 
     def publish(self, name, outcome, value):
         return self.publish_many({name: value}, outcome)[0]
@@ -235,11 +304,12 @@ class World:
         if self._overdue(task):
             self._give_up(task, "timed_out")
         if task.running and task.outcome in (None, outcome):
+            task.by_producer = True
             self._end(task, outcome, value)
             return "accepted"
         if (task.outcome, task.value) == (outcome, value):
             return "duplicate"
-        task.evidence.add((outcome, value))
+        task.keep(outcome, value)
         return "too_late"
 
     def announce(self, name, outcome):
@@ -247,31 +317,34 @@ class World:
         if not task.outcome:
             task.outcome, task.alive_at = outcome, self.now
         elif task.outcome != outcome:
-            task.evidence.add((outcome, None))
+            task.keep(outcome, None)
         return task.outcome
 
     def cancel(self, actor, name, cascade):
-        task = self.tasks[name]
+        task = self._current_run(name) if self.tasks[name].first == name else self.tasks[name]
         refuse(Fenced=self._fenced(actor), NotOwner=task.agent != actor.agent)
         if task.outcome == "cancelled":
             return "duplicate"
         if task.outcome:
-            task.evidence.add(("cancelled", None))
+            task.keep("cancelled", None)
             return "too_late"
         self._end(task, "cancelled")
         for child in self.tasks.values():
-            child.spared |= child.parent == name and not cascade
+            child.followed |= child.parent == task.name and not cascade
         self._cascade()
         return "accepted"
 
     def answer(self, actor, name, value):
         call, agent = self.tasks[name], self.agents[actor.agent]
         refuse(Fenced=self._fenced(actor), NotOwner=call.callee != actor.agent)
-        stays = [stay for stay in (agent.turn, agent.park) if stay and name in stay.serving]
-        if call.running or stays:
+        news = call.running and ("succeeded", value) not in call.too_late
+        if news and actor.turn and call.served != actor.turn:
+            call.served, call.alive_at = actor.turn, self.now
+        if news or (actor.turn and name in agent.turn.serving):
             self._achieve(actor.agent)
-        for stay in stays:
-            stay.serving = [other for other in stay.serving if other != name]
+            self._forget(agent, [name])
+            if agent.turn:
+                agent.turn.serving = [other for other in agent.turn.serving if other != name]
         return self.publish(name, "succeeded", value)
 
     # Attempts and time.
@@ -384,16 +457,16 @@ class World:
             self._achieve(actor.agent)
         if not reserve:
             self._conclude(results, calls, written=True)
+        self._break_circles(actor.agent)
         return False
 
     def _conclude(self, results, calls, written):
         for task in results:
             if written:
                 self._settle(task, "delivered", task.message)
-            elif task.doom:
-                self._settle(task, task.doom)
             else:
                 task.message = None
+                self._tidy(task)
         for call in calls:
             if written:
                 call.request_confirmed, call.alive_at = True, self.now
@@ -445,17 +518,21 @@ class World:
         if not park:
             return None
         ended = [not self.tasks[name].running for name in park.fresh]
-        if all(ended) or (park.mode == "any" and any(ended)):
+        met = all(ended) or (park.mode == "any" and any(ended))
+        if met and (park.tasks or park.until is None):
             return "wait_met"
         return "wait_timed_out" if park.until is not None and park.until <= self.now else None
+
+    def _wanted(self, name):
+        return [task for task in self.owned(name, "queued") if not task.unwanted]
 
     def need(self, name):
         agent = self.agents[name]
         reasons = [
-            agent.owed_retry and "retry",
+            agent.retries and "retry",
             self._park_ending(agent.park),
             any(call.new_call for call in self.calls_to(name)) and "call",
-            self.owned(name, "queued") and not agent.park and "results",
+            self._wanted(name) and not agent.park and "results",
             self.reserved(name) and "unconfirmed",
             agent.woken and "woken",
         ]
@@ -478,25 +555,51 @@ class World:
             AgentClosed=agent.closed,
             AgentBusy=agent.turn and not takeover,
         )
-        if agent.turn:
-            agent.owed_retry, agent.ready_at = True, 0
-        if actor.binding != "control" or woken_for:
-            agent.woken = agent.owed_retry = False
         park, ending = agent.park, self._park_ending(agent.park)
-        resumes = park if ending and (woken_for or self._concerns(actor, park)) else None
-        serving = list(serving or (resumes.serving if resumes else []))
-        agent.turn = Turn(actor, serving, woken_for, resumes, self.now + LEASE)
-        agent.loaded = True
+        if agent.turn:
+            self._leave(actor.agent, unfinished=True)
+            agent.ready_at = 0
+        serving = list(serving) or self._woken_for_calls(actor, woken_for)
+        self._forget_retries(agent, serving)
+        stands_in = actor.binding != "control" or woken_for
+        resumes = ending and (woken_for or self._concerns(actor, park))
+        resumes = park if resumes and set(park.serving) <= set(serving) else None
+        took_wake = bool(stands_in and agent.woken)
+        agent.turn = Turn(actor, serving, woken_for, resumes, self.now + LEASE, took_wake)
+        if stands_in:
+            agent.woken, agent.retries = False, [owed for owed in agent.retries if owed]
+        agent.loaded = agent.had_turn = True
         for call in [self.tasks[name] for name in serving]:
             agent.turn.achieved |= call.new_call
             if call.running:
                 call.served, call.alive_at = actor.turn, self.now
         return serving, park and (park.tasks, ending)
 
+    def _woken_for_calls(self, actor, reason):
+        agent = self.agents[actor.agent]
+        if reason == "retry":
+            return list(agent.retries[0])
+        results = self.owned(actor.agent, "admitted" if reason == "unconfirmed" else "queued")
+        if reason in ("wait_met", "wait_timed_out"):
+            if agent.park.serving:
+                return list(agent.park.serving) if self._concerns(actor, agent.park) else []
+            results = [task for task in results if task.name in agent.park.fresh]
+        elif reason not in ("results", "unconfirmed"):
+            return []
+        calls = [call for call in self.calls_to(actor.agent) if call.running]
+        results.sort(key=lambda task: task.ended_at)
+        parents = dict.fromkeys(task.parent for task in results if actor.may_take(task))
+        answering = any(call.being_answered for call in calls)
+        return [name for name in parents if answering and self.tasks.get(name) in calls]
+
     def park(self, actor, names, mode, timeout):
         agent, covered = self.agents[actor.agent], self._covered(actor, names)
         refuse(Fenced=self._fenced(actor), NotOwner=not all(map(actor.may_take, covered)))
         handoff = self._handoff(actor, covered)
+        if self._park_ending(agent.park):
+            left = [call for call in agent.park.serving if call not in agent.turn.serving]
+            agent.retries += [left] if left else []
+        agent.served_too_late = [x for x in agent.turn.serving if not self.tasks[x].running]
         agent.park = Park(
             turn=actor.turn,
             tasks=[task.name for task in covered],
@@ -512,17 +615,57 @@ class World:
         if self._fenced(actor):
             return
         agent = self.agents[actor.agent]
-        turn, park, agent.turn = agent.turn, agent.park, None
+        turn, park = agent.turn, agent.park
         if park and park.turn != actor.turn and not failed:
             met = self._park_ending(park) == "wait_met"
-            emptied = met and not self.owned(actor.agent, "queued")
-            if park is turn.resumes or (emptied and self._concerns(actor, park)):
+            emptied = met and not self._wanted(actor.agent)
+            its_own = self._concerns(actor, park) and set(park.serving) <= set(turn.serving)
+            if park is turn.resumes or (emptied and its_own):
                 agent.park = None
         before_and_after = {turn.woken_for, self.need(actor.agent)}
         in_vain = not turn.achieved and before_and_after.isdisjoint({None, "woken"})
         agent.strikes = agent.strikes + 1 if failed or in_vain else 0
         agent.ready_at = self.now + PAUSES.get(agent.strikes, 0)
-        agent.owed_retry |= failed
+        self._leave(actor.agent, unfinished=failed)
+        if not failed:
+            self._break_circles(actor.agent)
+
+    def _leave(self, name, unfinished):
+        agent = self.agents[name]
+        turn, agent.turn, agent.served_too_late = agent.turn, None, []
+        if unfinished and turn.serving not in agent.retries:
+            agent.retries.insert(0, turn.serving)
+        agent.woken |= unfinished and turn.took_wake and bool(turn.serving)
+        self._forget_ended_calls(name)
+        for task in self.owned(name, "queued"):
+            self._tidy(task)
+            self._unpark_for(task)
+
+    def _break_circles(self, name):
+        while name in (stuck := self._stuck()):
+            path = [stuck[name][0]]
+            while path[-1].callee not in [call.agent for call in path]:
+                path.append(stuck[path[-1].callee][0])
+            circle = path[[call.agent for call in path].index(path[-1].callee) :]
+            self._give_up(max(circle, key=lambda call: call.opened_at), "rejected")
+            self._cascade()
+
+    def _stuck(self):
+        """The agents that nothing can wake, each with its calls to others of them."""
+        stuck = {
+            name: []
+            for name, agent in self.agents.items()
+            if agent.park and agent.park.until is None and not agent.turn and not self.need(name)
+            if any(call.being_answered for call in self.calls_to(name))
+        }
+        for _ in self.agents:
+            for name in list(stuck):
+                park = self.agents[name].park
+                awaited = [x for x in self.owned(name) if x.running and x.name in park.fresh]
+                stuck[name] = [task for task in awaited if task.callee in stuck]
+                if not stuck[name] or (park.mode == "any" and stuck[name] != awaited):
+                    del stuck[name]
+        return stuck
 
     def switch(self, actor, change):
         refuse(Fenced=self._fenced(actor))
@@ -564,7 +707,7 @@ class World:
             agent.closed = True
         else:
             agent.generation += 1
-            agent.woken, agent.owed_retry, agent.strikes, agent.ready_at = False, False, 0, 0
+            agent.woken, agent.retries, agent.strikes, agent.ready_at = False, [], 0, 0
         disposition = "requester_closed" if for_good else "requester_reset"
         self._abandon_all(self.owned(actor.agent), disposition, cancel)
         for call in self.calls_to(actor.agent):

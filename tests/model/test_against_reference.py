@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 
 import pytest
-from hypothesis import Phase, settings
+from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from tests.model import reference
@@ -12,8 +12,6 @@ from tests.model.machine import MACHINES
 from tests.support.helpers import is_postgres
 
 RUNS = settings().max_examples // 8
-# Shrinking a history on a real database takes minutes, so only the thorough profile does it.
-PHASES = [Phase.generate] if settings().derandomize else list(Phase)
 
 
 @pytest.mark.timeout(30 * RUNS)
@@ -22,7 +20,7 @@ def test_no_history_loses_crosses_or_doubles_a_result(focus, url, clock):
     runs = RUNS // 2 if is_postgres(url) else RUNS
     run_state_machine_as_test(
         lambda: MACHINES[focus](url, clock),
-        settings=settings(max_examples=runs, stateful_step_count=60, phases=PHASES),
+        settings=settings(max_examples=runs, stateful_step_count=60),
     )
 
 

@@ -1,8 +1,14 @@
 import pytest
 
-from tests.support.rules import Desk
+from tests.support.rules import Host
 
 
 @pytest.fixture
-def desk():
-    return Desk()
+def p():
+    return Host("p")
+
+
+@pytest.fixture
+def x(p):
+    """Another agent in the same book."""
+    return p.other("x")

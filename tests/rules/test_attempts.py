@@ -2,88 +2,110 @@
 
 import pytest
 
-from settlement.domain import commands as c, events as e
+from settlement.domain import commands as c
 from settlement.domain.errors import AlreadyEnded, AlreadyRunning, Fenced
-from settlement.domain.vocabulary import Outcome
-from tests.support.rules import CANCEL, NOTE, ONE, SUCCESS, TWO, names
-
-START, RESTART = c.StartAttempt("a1", 30), c.StartAttempt("a2", 30)
+from tests.support.rules import NOTE, ONE, TWO, facts, names
 
 
-def abandon(attempt):
-    return c.Abandon(attempt, Outcome.INTERRUPTED, "shutting down")
+@pytest.fixture
+def held(p):
+    p.open(max_attempts=2, silence=60, deadline=1000)
+    assert facts(p.do(c.StartAttempt, attempt="a1")) == [
+        ("AttemptStarted", {"attempt": "a1", "lease": 30})
+    ]
+    assert p.answer is True
 
 
-def test_an_attempt_suspends_the_silence_but_not_the_deadline(desk):
-    desk.open(silence=5, deadline=2000)
-    assert desk.do(START) == [e.AttemptStarted(at=1000, attempt="a1", lease=30)]
-    assert (desk.task.attempts, desk.task.lease, desk.task.expires_at) == (1, 30, 2000)
+def test_an_attempt_suspends_the_silence_but_not_the_deadline(p, held):
+    assert (p.task.work.attempts, p.task.work.lease, p.task.expires_at) == (1, 30, 2000)
 
 
-def test_work_that_is_held_or_has_ended_cannot_be_taken(desk):
-    desk.open()
-    desk.do(START)
+def test_work_that_is_held_or_has_ended_cannot_be_taken(p, held):
+    assert (p.do(c.StartAttempt, attempt="a1"), p.answer) == ([], True)
     with pytest.raises(AlreadyRunning):
-        desk.do(RESTART)
-    desk.do(SUCCESS._replace(attempt="a1"))
-    assert desk.task.attempt is None
+        p.do(c.StartAttempt, attempt="a2")
+    p.publish(attempt="a1")
+    assert p.task.work.attempt is None
     with pytest.raises(AlreadyEnded):
-        desk.do(RESTART)
+        p.do(c.StartAttempt, attempt="a2")
 
 
-def test_abandoned_work_is_offered_again_until_no_attempts_are_left(desk):
-    desk.open(max_attempts=2, silence=60)
-    desk.do(START)
-    desk.now = 1100
-    assert desk.do(abandon("a1")) == [e.AttemptAbandoned(at=1100, reason="shutting down")]
-    assert (desk.task.state, desk.task.expires_at) == ("pending", 1160)
-    desk.do(RESTART)
-    assert desk.do(abandon("a1")) == []
-    desk.do(abandon("a2"))
-    assert (desk.task.outcome, desk.task.reason) == ("interrupted", "shutting down")
+def test_abandoned_work_is_offered_again_until_no_attempts_are_left(p, held):
+    p.now = 1100
+    abandoned = p.do(c.Abandon, attempt="a1")
+    assert facts(abandoned) == [("AttemptAbandoned", {"reason": "its producer was shut down"})]
+    assert (p.task.state, p.task.expires_at) == ("pending", 1160)
+    with pytest.raises(Fenced):
+        p.do(c.StartAttempt, attempt="a1")
+    p.do(c.StartAttempt, attempt="a2")
+    assert p.do(c.Abandon, attempt="a1") == []
+    p.do(c.Abandon, attempt="a2", reason="why")
+    assert (p.task.result.outcome, p.task.result.reason) == ("interrupted", "why")
 
 
-def test_announced_work_is_not_done_again(desk):
-    desk.open(max_attempts=2)
-    desk.do(START)
-    desk.do(c.Announce(Outcome.SUCCEEDED))
-    desk.do(abandon("a1"))
-    assert (desk.task.state, desk.task.outcome) == ("queued", "lost")
+def test_an_error_ends_the_work_although_attempts_are_left(p, held):
+    p.do(c.Abandon, attempt="a1", error=TWO)
+    assert p.task.result[:2] == ("failed", None)
+    assert p.task.result.error == TWO
 
 
-@pytest.mark.parametrize("command", [RESTART, abandon("a1")])
-def test_overdue_work_times_out_instead_of_changing_hands(desk, command):
-    desk.open(max_attempts=2, deadline=1001)
-    desk.do(START)
-    desk.now = 1001
-    assert names(desk.do(command)) == ["ResultProduced", "Persisted", "OfflineQueued"]
-    assert desk.task.outcome == "timed_out"
+@pytest.mark.parametrize("error", [None, TWO])
+def test_announced_work_is_not_done_again(p, held, error):
+    p.do(c.Announce, outcome="succeeded")
+    p.do(c.Abandon, attempt="a1", error=error)
+    assert (p.task.state, p.task.result.outcome) == ("queued", "lost")
 
 
 @pytest.mark.parametrize(
-    "write", [SUCCESS._replace(attempt="a1"), c.NoteProgress("a1", NOTE), c.NoteOutput("a1", ONE)]
+    ("kind", "fields", "answer"),
+    [
+        (c.StartAttempt, {"attempt": "a2"}, False),
+        (c.Abandon, {"attempt": "a1"}, None),
+        (c.NoteProgress, {"attempt": "a1", "note": NOTE}, False),
+    ],
 )
-def test_a_replaced_attempt_is_fenced(desk, write):
-    desk.open(max_attempts=2)
-    for command in (START, abandon("a1"), RESTART):
-        desk.do(command)
+def test_overdue_work_times_out_instead_of_going_on(p, held, kind, fields, answer):
+    p.now = 2000
+    assert names(p.do(kind, **fields)) == ["ResultProduced", "Persisted", "OfflineQueued"]
+    assert p.task.result.outcome == "timed_out"
+    assert p.answer is answer
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [(c.Publish, {}), (c.NoteProgress, {"note": 1}), (c.NoteOutput, {"offset": 0, "chunk": b"x"})],
+)
+def test_a_replaced_attempt_is_fenced(p, held, kind, fields):
+    p.do(c.Abandon, attempt="a1")
+    p.do(c.StartAttempt, attempt="a2")
     with pytest.raises(Fenced):
-        desk.do(write)
+        p.do(kind, attempt="a1", **fields)
 
 
-def test_notes_keep_the_latest_progress_and_add_up_the_output(desk):
-    desk.open()
-    desk.do(START)
-    assert desk.do(c.NoteProgress("a1", NOTE)) == [e.ProgressNoted(at=1000, note=NOTE)]
-    desk.do(c.NoteOutput("a1", ONE))
-    assert desk.do(c.NoteOutput("a1", TWO)) == [e.OutputNoted(at=1000, offset=10, chunk=TWO)]
-    assert (desk.task.progress, desk.task.output_size) == (NOTE, 210)
+def test_notes_keep_the_latest_progress_and_add_up_the_output(p, held):
+    noted = p.do(c.NoteProgress, attempt="a1", note=NOTE)
+    assert (facts(noted), p.answer) == ([("ProgressNoted", {"note": NOTE})], True)
+    p.do(c.NoteOutput, attempt="a1", offset=0, chunk=ONE)
+    assert p.do(c.NoteOutput, attempt="a1", offset=9, chunk=TWO) == []
+    cut = {"printed_at": 999, "cut_start": 2, "cut_end": 5, "kept_from": 4}
+    assert facts(p.do(c.NoteOutput, attempt="a1", offset=10, chunk=TWO, **cut)) == [
+        ("OutputNoted", {"offset": 10, "chunk": TWO, **cut})
+    ]
+    assert p.task.work[4:] == (NOTE, 210, 999, 2, 5)
 
 
-def test_after_a_cancel_the_producers_progress_is_dropped_and_its_result_is_evidence(desk):
-    desk.open()
-    desk.do(START)
-    desk.do(CANCEL)
-    assert desk.do(c.NoteProgress("a1", NOTE)) == []
-    assert names(desk.do(c.NoteOutput("a1", ONE))) == ["OutputNoted"]
-    assert names(desk.do(SUCCESS._replace(attempt="a1"))) == ["EvidenceKept"]
+def test_after_a_cancel_progress_is_dropped_output_is_kept_and_a_result_is_evidence(p, held):
+    p.do(c.Cancel)
+    assert p.do(c.NoteProgress, attempt="a1", note=NOTE) == []
+    assert facts(p.do(c.NoteOutput, attempt="a1", offset=0, chunk=ONE)) == [
+        ("OutputNoted", {"offset": 0, "chunk": ONE})
+    ]
+    assert names(p.publish(attempt="a1")) == ["EvidenceKept"]
+    p.dismiss()
+    p.do(c.Erase)
+    assert p.do(c.NoteOutput, attempt="a1", offset=10, chunk=ONE) == []
+
+
+def test_a_value_takes_the_place_of_the_output(p, held):
+    p.publish()
+    assert p.do(c.NoteOutput, attempt="a1", offset=0, chunk=ONE) == []

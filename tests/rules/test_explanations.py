@@ -4,18 +4,19 @@ import pytest
 
 from projections.explanation import Explanation, Scene, explain, explain_agent
 from projections.health import Concern, concerns
-from settlement.domain.states import AgentState, InvocationState, ParkState, Tally, TurnState
+from settlement.domain.states import AgentState, CallState, ParkState, Tally, TurnState
 from settlement.domain.vocabulary import Binding, Disposition, Mode, Outcome, State
+from tests.support.rules import changed
 
 IDLE, REVIEWER = AgentState("chat"), AgentState("reviewer")
 DUE = IDLE._replace(tally=Tally(queued=1))
-PENDING = InvocationState("inv_1", "chat", 1, opened_at=90, alive_at=90, max_attempts=3)
-CALL = PENDING._replace(kind="agent", target="reviewer")
-QUEUED = PENDING._replace(state=State.QUEUED, outcome=Outcome.FAILED, persisted_at=95)
-RESERVED = QUEUED._replace(state=State.ADMITTED, message_id="m")
-DELIVERED = RESERVED._replace(state=State.SETTLED, settled_at=98, disposition=Disposition.DELIVERED)
-RESERVED_CALL = CALL._replace(request_state=State.ADMITTED, request_message_id="r")
-ANNOUNCED = PENDING._replace(state=State.PRODUCED, outcome=Outcome.FAILED)
+PENDING = changed(agent="chat", opened_at=90, alive_at=90, max_attempts=3)
+CALL = changed(PENDING, kind="agent", target="reviewer")
+QUEUED = changed(PENDING, state=State.QUEUED, outcome=Outcome.FAILED, persisted_at=95)
+RESERVED = changed(QUEUED, state=State.ADMITTED, message_id="m")
+DELIVERED = changed(RESERVED, state=State.SETTLED, settled_at=98, disposition=Disposition.DELIVERED)
+RESERVED_CALL = changed(CALL, call=CallState(State.ADMITTED, "r"))
+ANNOUNCED = changed(PENDING, state=State.PRODUCED, outcome=Outcome.FAILED)
 
 NOTHING = (None, None)
 SWEEP = ("To record that", "settlement sweep")
@@ -39,7 +40,7 @@ def parked(mode, until):
 
 
 def disposed(disposition):
-    return DELIVERED._replace(disposition=disposition, message_id=None)
+    return changed(DELIVERED, disposition=disposition, message_id=None)
 
 
 @pytest.mark.parametrize(
@@ -81,30 +82,30 @@ IN_MESSAGE = "Its result (failed) was delivered to agent 'chat' in message 'm'{}
     ("task", "text", "remedy"),
     [
         (PENDING, WAITED.format(""), PUBLISH),
-        (PENDING._replace(target="t", deadline=101), WAITED.format(" for 't'"), PUBLISH),
+        (changed(PENDING, target="t", deadline=101), WAITED.format(" for 't'"), PUBLISH),
         (
-            PENDING._replace(orphaned=Disposition.REQUESTER_RESET),
+            changed(PENDING, orphaned=Disposition.REQUESTER_RESET),
             WAITED.format("") + " Its result will not be delivered, since the agent was reset.",
             PUBLISH,
         ),
-        (PENDING._replace(deadline=100), "It passed its deadline 0 ms ago, with no result.", SWEEP),
+        (changed(PENDING, deadline=100), "It passed its deadline 0 ms ago, with no result.", SWEEP),
         (
-            PENDING._replace(silence=7),
+            changed(PENDING, silence=7),
             "It passed its limit on silence 3 s ago, with no result.",
             SWEEP,
         ),
         (
-            PENDING._replace(attempt="live", attempts=2),
+            changed(PENDING, attempt="live", attempts=2),
             "It was opened 10 s ago, and a live producer is on attempt 2 of 3.",
             CANCEL,
         ),
         (
-            PENDING._replace(attempt="lapsed", attempts=2),
+            changed(PENDING, attempt="lapsed", attempts=2),
             "Its producer has stopped renewing the lease of attempt 2.",
             SWEEP,
         ),
         (
-            PENDING._replace(attempts=1),
+            changed(PENDING, attempts=1),
             "Attempt 1 was abandoned, and it waits for a producer to try again.",
             PUBLISH,
         ),
@@ -115,35 +116,41 @@ IN_MESSAGE = "Its result (failed) was delivered to agent 'chat' in message 'm'{}
         ),
         (CALL, CALLED.format("has yet to be taken up"), CANCEL),
         (
-            CALL._replace(served_by="t"),
+            changed(CALL, served_by="t"),
             CALLED.format("was taken up, and waits for its answer"),
             CANCEL,
         ),
         (
-            CALL._replace(request_state=State.SETTLED),
+            changed(CALL, call=CallState(State.SETTLED)),
             CALLED.format("was taken up, and waits for its answer"),
             CANCEL,
         ),
         (RESERVED_CALL, CALLED.format("is reserved for message 'r', which is unconfirmed"), CANCEL),
         (
-            QUEUED._replace(reason="why"),
+            changed(QUEUED, reason="why"),
             "Its result (failed: why) has waited 5 s to be admitted. Agent 'chat' is idle.",
             DISMISS,
         ),
         (
-            RESERVED._replace(orphaned=Disposition.WORK_ITEM_CLOSED),
+            changed(RESERVED, orphaned=Disposition.WORK_ITEM_CLOSED),
             "Its result (failed) is reserved for message 'm', until a turn confirms or "
             "reconciles that. Agent 'chat' is idle.",
             NOTHING,
         ),
         (DELIVERED, IN_MESSAGE.format(""), SHOW),
-        (DELIVERED._replace(truncated=True), IN_MESSAGE.format(" as a preview"), SHOW),
+        (changed(DELIVERED, truncated=True), IN_MESSAGE.format(" as a preview"), SHOW),
         (
-            DELIVERED._replace(erased=True),
+            changed(DELIVERED, erased=True),
             IN_MESSAGE.format("") + " Its body has been erased.",
             NOTHING,
         ),
         (disposed(Disposition.DISMISSED), UNDELIVERED.format("it was dismissed"), SHOW),
+        (disposed(Disposition.WITHHELD), UNDELIVERED.format("a guardrail withheld it"), SHOW),
+        (
+            disposed(Disposition.PARENT_ENDED),
+            UNDELIVERED.format("the work that it was for had ended"),
+            SHOW,
+        ),
         (disposed(Disposition.REQUESTER_CLOSED), UNDELIVERED.format("the agent was closed"), SHOW),
         (
             disposed(Disposition.WORK_ITEM_CLOSED),
@@ -166,14 +173,14 @@ def test_a_stuck_agent_comes_before_giving_up():
     ("agent", "task", "older_than", "kinds"),
     [
         (IDLE, PENDING, 10, ["unclaimed"]),
-        (IDLE, PENDING._replace(deadline=101), 11, []),
-        (IDLE, PENDING._replace(deadline=100), 11, ["overdue"]),
-        (IDLE, PENDING._replace(attempt="lapsed"), 11, ["overdue"]),
-        (IDLE, PENDING._replace(attempt="live"), 0, []),
+        (IDLE, changed(PENDING, deadline=101), 11, []),
+        (IDLE, changed(PENDING, deadline=100), 11, ["overdue"]),
+        (IDLE, changed(PENDING, attempt="lapsed"), 11, ["overdue"]),
+        (IDLE, changed(PENDING, attempt="live"), 0, []),
         (IDLE, ANNOUNCED, 0, []),
         (IDLE, CALL, 0, ["unclaimed"]),
-        (IDLE, CALL._replace(served_by="t"), 0, []),
-        (IDLE, CALL._replace(request_state=State.SETTLED), 0, []),
+        (IDLE, changed(CALL, served_by="t"), 0, []),
+        (IDLE, changed(CALL, call=CallState(State.SETTLED)), 0, []),
         (in_turn("live"), RESERVED_CALL, 60, ["unconfirmed"]),
         (IDLE, RESERVED, 60, ["unconfirmed"]),
         (in_turn("live", IDLE._replace(strikes=5)), RESERVED, 0, []),
@@ -198,7 +205,7 @@ def test_a_call_that_a_live_turn_has_reserved_is_not_stuck():
     ("kind", "agent"), [("stalled", IDLE._replace(strikes=5)), ("overdue", in_turn("lapsed"))]
 )
 def test_like_cases_are_counted_and_the_oldest_is_explained(kind, agent):
-    tasks = [PENDING._replace(id=f"inv_{9 - n}", opened_position=n) for n in (2, 1, 3)]
+    tasks = [changed(PENDING, id=f"inv_{9 - n}", position=n) for n in (2, 1, 3)]
     assert concerns(agent, tasks, scene(agent), 0) == [
         Concern(kind, "chat", 1, explain_agent(agent, scene(agent))),
         Concern("unclaimed", "chat", 3, explain(tasks[1], scene(agent))),

@@ -5,7 +5,6 @@ import pytest
 from settlement.domain.errors import NotOwner
 from settlement.domain.ownership import Requester, claim, may_claim
 from settlement.domain.vocabulary import Binding
-from tests.support.rules import SUCCESS
 
 REFUSED = object()
 
@@ -25,11 +24,12 @@ REFUSED = object()
         (Requester("p", "opener", Binding.CONTROL), "w", None),
     ],
 )
-def test_the_answer_is_the_same_before_and_after_the_task_ends(desk, asker, work_item, handoff):
-    desk.open(turn="opener", work_item=work_item)
-    running = desk.task
-    desk.do(SUCCESS)
-    for task in (running, desk.task):
+def test_the_answer_is_the_same_before_and_after_the_task_ends(p, asker, work_item, handoff):
+    p.start(turn="opener")
+    p.open(work_item=work_item)
+    running = p.task
+    p.publish()
+    for task in (running, p.task):
         assert may_claim(asker, task) is (handoff is not REFUSED)
         if handoff is REFUSED:
             with pytest.raises(NotOwner):

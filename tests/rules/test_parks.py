@@ -2,144 +2,164 @@
 
 import pytest
 
-from settlement.domain import agent as agents, commands as c, events as e
-from settlement.domain.vocabulary import Binding, Mode
-from tests.support.rules import SUCCESS, names
+from settlement.domain import agent as agents, commands as c
+from settlement.domain.errors import NotOwner
+from tests.support.rules import facts, names
 
 
-@pytest.fixture
-def parking(desk):
-    """In a turn of work item "w" that serves two calls, with "a" and "b" running."""
-    desk.open("a")
-    desk.open("b")
-    desk.start("parking", binding=Binding.WORK_ITEM, work_item="w", serving=("c1", "c2"))
-    return desk
+@pytest.fixture(autouse=True)
+def parking(p):
+    """In a turn of work item "w", with "a" and "b" running."""
+    p.open("a")
+    p.open("b")
+    p.start(turn="parking", work_item="w")
 
 
-def test_a_park_records_what_the_woken_turn_will_need(parking):
-    facts = {"mode": Mode.ALL, "unsettled": 1, "until": 1060, "serving": ("c1", "c2")}
-    tasks = (parking.tasks["a"].id,)
-    assert parking.park("a", mode=Mode.ALL, timeout=60) == [
-        e.Parked(at=1000, agent="p", turn="parking", tasks=tasks, work_item="w", **facts)
+def test_a_park_records_what_the_woken_turn_will_need(p):
+    p.finish("settled")
+    p.admit("settled")
+    parked = {"turn": "parking", "mode": "all", "unsettled": 1, "until": 1060, "work_item": "w"}
+    assert facts(p.park("a", "settled", mode="all", timeout=60)) == [
+        ("Parked", parked | {"tasks": tuple(p.some(["a", "settled"]))}),
+        ("Awaited", {"park": 2}),
     ]
-    assert parking.agent.park.number == parking.agent.version
-    assert parking.park("a", handoff="v")[0].work_item == "v"
+    assert (p.agent.park.number, p.answer) == (2, None)
 
 
-@pytest.mark.parametrize(("mode", "after_one"), [(Mode.ANY, "wait_met"), (Mode.ALL, None)])
-def test_a_parked_agent_sleeps_until_its_wait_is_met(parking, mode, after_one):
-    parking.park("a", "b", mode=mode)
-    parking.end()
-    parking.finish("unrelated")
-    assert agents.due_at(parking.agent) is None
-    parking.do(SUCCESS, "a")
-    assert parking.due == after_one
-    parking.do(SUCCESS, "b")
-    assert parking.due == "wait_met"
+def test_a_park_that_names_nothing_covers_what_the_turn_could_still_take(p):
+    p.open("of another", work_item="v")
+    p.open("orphan", work_item="gone")
+    p.tell(c.CloseWorkItem, work_item="gone", cancel=False)
+    p.finish("reserved")
+    p.admit("reserved", reserve=True)
+    p.publish("a")
+    assert p.tell(c.Park)[0].tasks == tuple(p.some("ab"))
+    with pytest.raises(NotOwner):
+        p.park("of another")
+    p.start(takeover=True)
+    assert p.tell(c.Park, key="k")[1].tasks == tuple(p.some(["a", "b", "of another"]))
+    assert p.answer == p.agent.park.work_item == "v"
+    assert (names(p.tell(c.Park, key="k")), p.answer) == (["KeyUsed"], "v")
 
 
-def test_a_wait_that_was_met_stays_met_for_the_retry_of_a_turn_that_took_the_result(parking):
-    parking.do(SUCCESS, "a")
-    parking.park("a", "b")
-    assert names(parking.end()) == ["TurnEnded"]
-    parking.start(if_due=True)
-    parking.do(c.Admit("m"), "a")
-    assert names(parking.end(failed=True)) == ["TurnEnded"]
-    assert agents.park_ending(parking.agent, parking.now) == "wait_met"
-    assert parking.start(if_due=True)[0].serving == ("c1", "c2")
-    assert names(parking.end()) == ["Unparked", "TurnEnded"]
+def test_a_park_on_a_task_is_for_its_current_run(p):
+    p.publish("a")
+    p.open("a2", task_id="a")
+    assert p.park("a")[0].tasks == (p["a2"].id,)
 
 
-def test_a_wait_times_out(parking):
-    parking.park("a", timeout=60)
-    parking.end()
-    assert (parking.due, agents.due_at(parking.agent)) == (None, 1060)
-    parking.now = 1060
-    assert parking.start(if_due=True)[0].woken_for == "wait_timed_out"
-    parking.end()
-    assert (parking.agent.park, parking.agent.tally.awaited, parking.due) == (None, 0, None)
+@pytest.mark.parametrize(("mode", "after_one"), [("any", "wait_met"), ("all", None)])
+def test_a_parked_agent_sleeps_until_its_wait_is_met(p, mode, after_one):
+    p.park("a", "b", mode=mode)
+    p.end()
+    p.finish("unrelated")
+    assert agents.due_at(p.agent) is None
+    p.publish("a")
+    assert p.due == after_one
+    p.publish("b")
+    assert p.due == "wait_met"
 
 
-def test_a_timeout_does_not_cut_a_back_off_short(parking):
-    parking.park("a", timeout=5)
-    parking.end()
-    assert agents.due_at(parking.agent._replace(ready_at=1016)) == 1016
+def test_a_wait_for_work_that_is_past_its_deadline_is_met(p):
+    p.open(deadline=0)
+    p.park("t", "a")
+    p.end()
+    assert p.due == "wait_met"
 
 
-def test_a_new_park_replaces_the_old(parking):
-    parking.park("a")
-    parking.park("b")
-    parking.end()
-    parking.do(SUCCESS, "a")
-    assert parking.due is None
-    parking.do(SUCCESS, "b")
-    parking.start(if_due=True)
-    parking.open("c")
-    parking.park("c")
-    assert names(parking.end()) == ["TurnEnded"]
+def test_a_wait_that_was_met_stays_met_for_the_retry_of_a_turn_that_took_the_result(p):
+    p.publish("a")
+    p.park("a", "b")
+    assert names(p.end()) == ["TurnEnded"]
+    p.start(if_due=True)
+    p.admit("a")
+    assert names(p.end(failed=True)) == ["TurnEnded"]
+    p.start(if_due=True)
+    assert (p.answer.park, p.answer.park_ending) == (p.agent.park, "wait_met")
+    assert names(p.end()) == ["Unparked", "TurnEnded"]
 
 
-def test_a_parking_turn_does_not_end_its_own_wait(parking):
-    parking.park("a")
-    parking.do(SUCCESS, "a")
-    parking.do(c.Admit("m"), "a")
-    parking.end()
-    assert parking.due == "wait_met"
+@pytest.mark.parametrize("keys", ["a", ""])
+def test_a_wait_times_out_even_if_it_is_for_nothing(p, keys):
+    p.park(*keys, timeout=60)
+    p.end()
+    assert (p.due, agents.due_at(p.agent)) == (None, 1060)
+    assert agents.due_at(p.agent._replace(ready_at=1070)) == 1070
+    p.now = 1060
+    assert p.start(if_due=True)[0].woken_for == "wait_timed_out"
+    p.end()
+    assert (p.agent.park, p.agent.tally.awaited, p.due) == (None, 0, None)
 
 
-@pytest.mark.parametrize(
-    ("steps", "lasts"), [([], True), ([SUCCESS], True), ([SUCCESS, c.Admit("m")], False)]
-)
-def test_a_wait_outlasts_another_turn_unless_that_takes_its_results(parking, steps, lasts):
-    parking.park("a")
-    parking.end()
-    assert parking.start()[0].serving == ()
-    for step in steps:
-        parking.do(step, "a")
-    parking.end()
-    assert bool(parking.agent.park) == lasts
+def test_a_new_park_replaces_the_old(p):
+    p.park("a")
+    p.park("b")
+    p.end()
+    p.publish("a")
+    assert p.due is None
+    p.publish("b")
+    p.start(if_due=True)
+    p.open("c")
+    p.park("c")
+    assert names(p.end()) == ["TurnEnded"]
+
+
+def test_a_turn_may_drop_the_wait(p):
+    p.park("a")
+    assert names(p.tell(c.Unpark) + p.tell(c.Unpark)) == ["Unparked"]
+
+
+def test_a_parking_turn_does_not_end_its_own_wait(p):
+    p.park("a")
+    p.publish("a")
+    p.admit("a")
+    p.end()
+    assert p.due == "wait_met"
+
+
+@pytest.mark.parametrize(("steps", "lasts"), [(0, True), (1, True), (2, False)])
+def test_a_wait_outlasts_another_turn_unless_that_takes_its_results(p, steps, lasts):
+    p.park("a")
+    p.end()
+    p.start()
+    for step in (p.publish, p.admit)[:steps]:
+        step("a")
+    p.end()
+    assert bool(p.agent.park) == lasts
 
 
 @pytest.mark.parametrize(
     ("turn", "resumes"),
     [
         ({}, True),
-        ({"binding": Binding.LIFECYCLE}, True),
-        ({"binding": Binding.WORK_ITEM, "work_item": "w"}, True),
-        ({"binding": Binding.WORK_ITEM, "work_item": "v"}, False),
-        ({"binding": Binding.WORK_ITEM, "work_item": "v", "if_due": True}, True),
-        ({"binding": Binding.CONTROL}, False),
+        ({"binding": "lifecycle"}, True),
+        ({"work_item": "w"}, True),
+        ({"work_item": "v"}, False),
+        ({"work_item": "v", "if_due": True}, True),
+        ({"binding": "control"}, False),
     ],
 )
-def test_a_turn_about_something_else_leaves_an_ended_wait_alone(parking, turn, resumes):
-    parking.park("a")
-    parking.end()
-    parking.do(SUCCESS, "a")
-    parking.do(c.Admit("m"), "a")
-    assert parking.start(**turn)[0].serving == (("c1", "c2") if resumes else ())
-    parking.end()
-    assert parking.due == (None if resumes else "wait_met")
+def test_a_turn_about_something_else_leaves_an_ended_wait_alone(p, turn, resumes):
+    p.park("a")
+    p.end()
+    p.publish("a")
+    p.admit("a")
+    p.start(**turn)
+    p.end()
+    assert p.due == (None if resumes else "wait_met")
 
 
-def test_any_work_item_may_take_up_a_wait_that_belongs_to_none(desk):
-    desk.start("parking", serving=("c1",))
-    desk.park()
-    desk.end()
-    assert desk.start(binding=Binding.WORK_ITEM, work_item="v")[0].serving == ("c1",)
+def test_any_work_item_may_take_up_a_wait_that_belongs_to_none(p):
+    p.start(takeover=True)
+    p.park()
+    p.end()
+    p.start(work_item="v")
+    assert names(p.end()) == ["Unparked", "TurnEnded"]
 
 
-def test_an_answered_call_is_no_longer_served_by_the_turn_or_after_its_park(parking):
-    parking.park("a")
-    parking.tell(c.TakeCall("c2"))
-    taken = e.CallTaken(at=1000, agent="p", call="c1", answered=True)
-    assert parking.tell(c.TakeCall("c1", answered=True)) == [taken]
-    assert parking.agent.turn.serving == parking.agent.park.serving == ("c2",)
-    assert (parking.agent.tally.awaited, parking.agent.calls_taken) == (1, 2)
-
-
-def test_closing_a_work_item_ends_only_its_own_wait(parking):
-    parking.park("a")
-    parking.tell(c.CloseWorkItem("v"))
-    assert parking.agent.tally.awaited == 1
-    parking.tell(c.CloseWorkItem("w"))
-    assert (parking.agent.park, parking.agent.turn.work_item_closed) == (None, True)
+def test_closing_a_work_item_ends_only_its_own_wait(p):
+    p.park("a")
+    p.tell(c.CloseWorkItem, work_item="v")
+    assert (p.agent.tally.awaited, p.agent.turn.work_item_closed) == (1, False)
+    p.tell(c.CloseWorkItem, work_item="w")
+    assert (p.agent.park, p.agent.turn.work_item_closed) == (None, True)

@@ -6,16 +6,30 @@ from settlement.domain import agent as agents, commands as c, events as e, invoc
 from settlement.domain.errors import CorruptLedger
 from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Binding, Mode, Outcome
-from tests.support.rules import SUCCESS
 
-OPENED = e.Opened(at=1, agent="p", generation=0, key="t", kind="agent", position=1, silence=None)
-PRODUCED = e.ResultProduced(at=1, outcome=Outcome.SUCCEEDED)
-PERSISTED, QUEUED = e.Persisted(at=1), e.LateQueued(at=1, position=1)
+OPENED = e.Opened(
+    at=1,
+    invocation_id="inv_1",
+    agent="p",
+    generation=0,
+    key="t",
+    kind="agent",
+    position=1,
+    silence=None,
+)
+PRODUCED = e.ResultProduced(at=1, invocation_id="inv_1", outcome=Outcome.SUCCEEDED)
+PERSISTED, QUEUED = (
+    e.Persisted(at=1, invocation_id="inv_1"),
+    e.LateQueued(at=1, invocation_id="inv_1", position=1),
+)
 READY = [OPENED, PRODUCED, PERSISTED, QUEUED]
-ADMITTED = e.CallerAdmitted(at=1, message_id="m")
-DELIVERED = e.Settled(at=1, disposition="delivered", message_id="m")
-STARTED = e.AttemptStarted(at=1, attempt="a", lease=1)
-ACCEPTED, RESERVED = e.CallAccepted(at=1, message_id="m"), e.CallReserved(at=1, message_id="m")
+ADMITTED = e.CallerAdmitted(at=1, invocation_id="inv_1", message_id="m")
+DELIVERED = e.Settled(at=1, invocation_id="inv_1", disposition="delivered", message_id="m")
+STARTED = e.AttemptStarted(at=1, invocation_id="inv_1", attempt="a", lease=1)
+ACCEPTED, RESERVED = (
+    e.CallAccepted(at=1, invocation_id="inv_1", message_id="m"),
+    e.CallReserved(at=1, invocation_id="inv_1", message_id="m"),
+)
 
 
 @pytest.mark.parametrize(
@@ -27,18 +41,22 @@ ACCEPTED, RESERVED = e.CallAccepted(at=1, message_id="m"), e.CallReserved(at=1, 
         [OPENED, PRODUCED, PRODUCED],
         [OPENED, PRODUCED, QUEUED],
         [OPENED, PRODUCED, PERSISTED, PERSISTED],
-        [OPENED, PRODUCED, PERSISTED, e.ResultLost(at=1, reason="r")],
+        [OPENED, PRODUCED, PERSISTED, e.ResultLost(at=1, invocation_id="inv_1", reason="r")],
         [*READY, DELIVERED],
-        [*READY, e.Settled(at=1, disposition="delivered")],
+        [*READY, e.Settled(at=1, invocation_id="inv_1", disposition="delivered")],
         [*READY, ADMITTED, ADMITTED],
-        [*READY, ADMITTED, e.Settled(at=1, disposition="delivered", message_id="other")],
+        [
+            *READY,
+            ADMITTED,
+            e.Settled(at=1, invocation_id="inv_1", disposition="delivered", message_id="other"),
+        ],
         [*READY, ADMITTED, DELIVERED, DELIVERED],
-        [*READY, e.BodiesErased(at=1)],
+        [*READY, e.BodiesErased(at=1, invocation_id="inv_1")],
         [OPENED, STARTED, STARTED],
-        [OPENED, e.AttemptAbandoned(at=1, reason="r")],
+        [OPENED, e.AttemptAbandoned(at=1, invocation_id="inv_1", reason="r")],
         [OPENED, RESERVED, RESERVED],
         [OPENED, ACCEPTED, ACCEPTED],
-        [OPENED, e.CallReleased(at=1, message_id="m")],
+        [OPENED, e.CallReleased(at=1, invocation_id="inv_1", message_id="m")],
         [OPENED, e.Woken(at=1, agent="p")],
     ],
     ids=lambda log: "-".join(event.TOPIC for event in log),
@@ -53,34 +71,34 @@ def test_an_invocations_last_event_is_impossible(log):
 
 TURN = e.TurnStarted(at=1, agent="p", turn="x", lease=1, binding=Binding.CONTROL, activity=0)
 PARKED = e.Parked(at=1, agent="p", turn="x", tasks=(), mode=Mode.ANY, unsettled=0)
-ENDED, IN_TURN = e.TurnEnded(at=1, agent="p", turn="x"), c.StartTurn("turn", 1)
+ENDED, IN_TURN = e.TurnEnded(at=1, agent="p", turn="x"), c.StartTurn(agent="p", turn="turn")
 
 
 @pytest.mark.parametrize(
     ("before", "event"),
     [
         (IN_TURN, TURN),
-        ("close", TURN),
-        ("wake", ENDED),
+        (c.Close(agent="p"), TURN),
+        (c.Wake(agent="p"), ENDED),
         (IN_TURN, ENDED),
-        ("wake", PARKED),
+        (c.Wake(agent="p"), PARKED),
         (IN_TURN, PARKED),
         (IN_TURN, e.Unparked(at=1, agent="p")),
-        ("wake", PRODUCED),
+        (c.Wake(agent="p"), PRODUCED),
     ],
 )
-def test_an_agents_event_is_impossible(desk, before, event):
-    desk.tell(before)
+def test_an_agents_event_is_impossible(p, before, event):
+    p.handle(before)
     with pytest.raises(CorruptLedger, match="cannot be event 2 of agent 'p'"):
-        agents.evolve(desk.agent, event)
+        agents.evolve(p.agent, event)
 
 
-def test_events_are_frozen_and_refuse_facts_that_they_do_not_know(desk):
-    event = desk.finish()[0]
+def test_events_are_frozen_and_refuse_facts_that_they_do_not_know(p):
+    event = p.finish()[0]
     with pytest.raises(ValueError, match="frozen"):
-        event.outcome = SUCCESS.outcome
+        event.outcome = Outcome.FAILED
     with pytest.raises(ValueError, match="Extra inputs"):
-        e.Persisted(at=1, valeu=None)
+        e.Persisted(at=1, invocation_id="inv_1", valeu=None)
     assert (e.TOPICS["Persisted"], e.Persisted.class_version) == (e.Persisted, 1)
 
 

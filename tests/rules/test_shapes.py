@@ -3,11 +3,12 @@
 import importlib
 import pkgutil
 from dataclasses import FrozenInstanceError, is_dataclass
+from typing import get_args
 
 import pytest
 
 import projections
-from settlement.domain import commands as c, vocabulary as v
+from settlement.domain import Decision, answers, vocabulary as v
 from settlement.domain.states import AgentState, InvocationState, Tally
 from settlement.domain.values import Error
 
@@ -15,8 +16,8 @@ MODULES = [
     importlib.import_module(f"projections.{module.name}")
     for module in pkgutil.iter_modules(projections.__path__)
 ]
-VALUES = {Error, v.Settlement} | {
-    each for module in MODULES for each in vars(module).values() if is_dataclass(each)
+VALUES = {Error, Decision} | {
+    each for module in [*MODULES, answers] for each in vars(module).values() if is_dataclass(each)
 }
 
 
@@ -37,22 +38,19 @@ def set_fields(record):
 
 
 def test_replay_starts_from_blank_states():
-    assert set_fields(InvocationState("id")) == {
-        "id": "id",
-        "state": "pending",
-        "request_state": "queued",
-        "run": 1,
-        "runs": 1,
-        "max_attempts": 1,
-    }
-    assert set_fields(AgentState("p")) == {"name": "p", "tally": Tally(0, 0, 0, 0, 0, 0, 0)}
+    blank = InvocationState("id")
+    assert blank[:4] == ("id", 0, "pending", 0)
+    assert [set_fields(part) for part in blank[4:]] == [
+        *({"run": 1, "max_attempts": 1}, {"runs": 1}, {}),
+        *({"state": "queued"}, {"holds_bodies": True}, {}),
+    ]
+    assert set_fields(AgentState("p")) == {"name": "p", "tally": Tally(*[0] * 9)}
 
 
-def test_a_command_asks_for_nothing_unusual_by_default():
-    assert set_fields(c.Open("", "")) == {"max_attempts": 1, "run": 1}
-    assert set_fields(c.StartTurn("", 0)) == {"binding": "conversation"}
-    for command in (c.Admit(""), c.Conclude(False), c.EndTurn(""), c.TakeCall("")):
-        assert set_fields(command) == {}
+@pytest.mark.parametrize("enum", [v.Outcome, v.State, v.Mode, v.Binding])
+def test_an_editor_is_offered_every_choice(enum):
+    member, text = get_args(getattr(v, f"{enum.__name__}Name"))
+    assert (member, get_args(text)) == (enum, tuple(enum))
 
 
 def test_no_kind_of_activity_cancels_out_another():

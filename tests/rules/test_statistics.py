@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given, strategies as st
 
 from projections.statistics import prometheus, summarise
-from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Disposition, Outcome, Route, State
+from tests.support.rules import changed
 
-PENDING = InvocationState("inv_1", version=1)
+PENDING = changed()
 
 
 def queued(at, **changes):
     ended = {"state": State.QUEUED, "outcome": Outcome.SUCCEEDED, "route": Route.LATE}
-    return PENDING._replace(persisted_at=at, **ended | changes)
+    return changed(PENDING, persisted_at=at, **ended | changes)
 
 
 def settled(at, after, disposition=Disposition.DELIVERED):
@@ -22,7 +22,7 @@ def settled(at, after, disposition=Disposition.DELIVERED):
 
 
 MIXED = [
-    PENDING._replace(duplicates=2),
+    changed(PENDING, duplicates=2),
     queued(70, outcome=Outcome.LOST, route=Route.OFFLINE, duplicates=1),
     queued(60, state=State.ADMITTED),
     queued(80),
@@ -98,9 +98,11 @@ settlement_routed_total{route="offline"} 1
 # TYPE settlement_settled_total counter
 settlement_settled_total{disposition="delivered"} 2
 settlement_settled_total{disposition="dismissed"} 1
+settlement_settled_total{disposition="withheld"} 0
 settlement_settled_total{disposition="requester_closed"} 0
 settlement_settled_total{disposition="requester_reset"} 0
 settlement_settled_total{disposition="work_item_closed"} 0
+settlement_settled_total{disposition="parent_ended"} 0
 # HELP settlement_duplicates_total Repeats suppressed.
 # TYPE settlement_duplicates_total counter
 settlement_duplicates_total 3

@@ -14,21 +14,21 @@ from settlement.domain.vocabulary import Body, State
 
 def opened(at=0, **facts):
     usual = {"agent": "chat", "generation": 0, "key": "k", "kind": "subagent", "silence": None}
-    return e.Opened(at=at, position=1, **usual | facts)
+    return e.Opened(at=at, invocation_id="inv_1", position=1, **usual | facts)
 
 
 LIFE = [
     opened(target="t", parent="inv_0", deadline=99, input=Body("d", 3)),
-    e.AttemptStarted(at=1, attempt="a", lease=30),
-    e.ResultProduced(at=2, outcome="failed"),
-    e.Persisted(at=5),
-    e.LateQueued(at=5, position=1),
-    e.CallerAdmitted(at=9, message_id="m1"),
-    e.AdmissionReleased(at=14, message_id="m1"),
-    e.DuplicateSuppressed(at=15, command="open"),
-    e.DuplicateSuppressed(at=15, command="open"),
-    e.CallerAdmitted(at=20, message_id="m2"),
-    e.Settled(at=27, disposition="delivered", message_id="m2"),
+    e.AttemptStarted(at=1, invocation_id="inv_1", attempt="a", lease=30),
+    e.ResultProduced(at=2, invocation_id="inv_1", outcome="failed"),
+    e.Persisted(at=5, invocation_id="inv_1"),
+    e.LateQueued(at=5, invocation_id="inv_1", position=1),
+    e.CallerAdmitted(at=9, invocation_id="inv_1", message_id="m1"),
+    e.AdmissionReleased(at=14, invocation_id="inv_1", message_id="m1"),
+    e.DuplicateSuppressed(at=15, invocation_id="inv_1", command="open"),
+    e.DuplicateSuppressed(at=15, invocation_id="inv_1", command="open"),
+    e.CallerAdmitted(at=20, invocation_id="inv_1", message_id="m2"),
+    e.Settled(at=27, invocation_id="inv_1", disposition="delivered", message_id="m2"),
 ]
 
 
@@ -92,7 +92,10 @@ def test_an_unfinished_story_lasts_until_now():
 
 
 def test_an_announced_result_that_was_lost_is_told_as_lost():
-    assert told([*LIFE[:3], e.ResultLost(at=3, reason="no body")]).outcome == "lost"
+    assert (
+        told([*LIFE[:3], e.ResultLost(at=3, invocation_id="inv_1", reason="no body")]).outcome
+        == "lost"
+    )
 
 
 def test_children_follow_their_parents_at_any_depth():

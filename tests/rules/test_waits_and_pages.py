@@ -7,26 +7,25 @@ from hypothesis import given, strategies as st
 
 from projections import pages, views
 from projections.waits import Budget, batch, standing
-from settlement.domain import commands as c
 from settlement.domain.values import Error
 from settlement.domain.vocabulary import Mode
-from tests.support.rules import SUCCESS, Desk
+from tests.support.rules import Host
 
 
 def keys(tasks):
-    return "".join(task.key for task in tasks)
+    return "".join(task.request.key for task in tasks)
 
 
 @pytest.fixture
-def tasks(desk):
+def tasks(p):
     """By key: q and p are queued in that order, r runs, s is settled and m is reserved."""
     for key in "pqrsm":
-        desk.open(key)
+        p.open(key)
     for key in "qpsm":
-        desk.do(SUCCESS, key)
-    desk.do(c.Admit("m1"), "s")
-    desk.do(c.Admit("m2", reserve=True), "m")
-    return desk.tasks
+        p.publish(key)
+    p.admit("s")
+    p.admit("m", message_id="n", reserve=True)
+    return {key: p[key] for key in p.ids}
 
 
 def test_results_come_oldest_first_and_reserved_ones_are_hidden(tasks):
@@ -46,16 +45,18 @@ def test_when_a_wait_is_done(tasks, covered, any_done, all_done):
     ("limit", "max_bytes", "taken"),
     [(9, None, 4), (2, None, 2), (2, 99, 2), (9, 30, 3), (9, 29, 2), (9, 19, 1), (9, 1, 1)],
 )
-def test_a_batch_is_the_oldest_that_fit_and_at_least_one(desk, limit, max_bytes, taken):
+def test_a_batch_is_the_oldest_that_fit_and_at_least_one(p, limit, max_bytes, taken):
     for key in "abcd":
-        desk.finish(key)
-    assert keys(batch(list(desk.tasks.values()), Budget(limit, max_bytes))) == "abcd"[:taken]
+        p.finish(key)
+    assert (
+        keys(batch(list(p.book.invocations.values()), Budget(limit, max_bytes))) == "abcd"[:taken]
+    )
 
 
 def result(value, error=None, kind="subagent"):
-    desk = Desk()
-    desk.finish(kind=kind)
-    return replace(views.result(desk.task, value, None, "note"), error=error)
+    p = Host()
+    p.finish(kind=kind)
+    return replace(views.result(p.task, value, None, "note"), error=error)
 
 
 @pytest.mark.parametrize(

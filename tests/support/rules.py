@@ -1,73 +1,143 @@
-"""Drives the reducers by hand, with no database and no clock."""
+"""Drives a `Book` by hand, with no database and no clock."""
 
-from projections.tally import recount
+import itertools
+from contextlib import suppress
 
-from settlement.domain import agent as agents, commands as c, identity, invocation
-from settlement.domain.states import AgentState, InvocationState
-from settlement.domain.vocabulary import Body, Mode, Outcome
+from settlement.domain import Book, commands as c
+from settlement.domain.errors import Refusal
+from settlement.domain.identity import invocation_id
+from settlement.domain.states import InvocationState
+from settlement.domain.vocabulary import Body
 
 ONE, TWO, NOTE = Body("one", 10), Body("two", 200), Body("note", 3000)
-SUCCESS = c.Publish(Outcome.SUCCEEDED, ONE)
-CANCEL = c.Stop(Outcome.CANCELLED, "no longer wanted")
 LEASE = 30.0
 
 
 def names(events):
-    return [event.TOPIC for event in events]
+    return [event.type for event in events]
 
 
-class Desk:
-    """Agent "p", its invocations, and a log of each. Set `now` to move the time."""
+def facts(events):
+    """Each event's type, and its other fields that are set, less its time and its subject."""
+    common = {"type", "at", "invocation_id", "agent"}
+    return [(x.type, x.model_dump(exclude=common, exclude_defaults=True)) for x in events]
 
-    def __init__(self):
-        self.now = 1000.0
-        self.agent = AgentState("p")
-        self.tasks = {}
-        self.logs = {}
+
+def lived(history):
+    """A book that has had these steps, its events, and the steps that it accepted."""
+    book, events, accepted = Book(), [], []
+    for step in history:
+        with suppress(Refusal):
+            events += book.handle(*step).events
+            accepted.append(step)
+    return book, events, accepted
+
+
+def changed(task=None, **fields):
+    """An invocation's state with other values in some fields, whichever part they are in."""
+    task = task or InvocationState("inv_1", version=1)
+    for name, value in fields.items():
+        if name in task._fields:
+            task = task._replace(**{name: value})
+            continue
+        parts = ("request", "work", "result", "delivery", "call")
+        part = next(part for part in parts if name in getattr(task, part)._fields)
+        task = task._replace(**{part: getattr(task, part)._replace(**{name: value})})
+    return task
+
+
+class Host:
+    """One agent's view of a book, in which invocations go by their keys.
+
+    Each command is given in the agent's live turn, if it has one, and returns its events. Its
+    answer is left in `answer`. Set `now` to move the time.
+    """
+
+    def __init__(self, name="p", shared=None):
+        self.name = name
+        self.shared = shared or {"book": Book(), "now": 1000.0, "ids": {}, "n": itertools.count(1)}
+        self.book, self.ids = self.shared["book"], self.shared["ids"]
+
+    def other(self, name):
+        return Host(name, self.shared)
+
+    @property
+    def now(self):
+        return self.shared["now"]
+
+    @now.setter
+    def now(self, now):
+        self.shared["now"] = now
+
+    @property
+    def agent(self):
+        return self.book.agent(self.name)
+
+    @property
+    def due(self):
+        return self.book.due(self.now).get(self.name)
 
     @property
     def task(self):
         """The invocation with the key "t", for the many tests that need only one."""
-        return self.tasks["t"]
+        return self["t"]
 
-    def open(self, key="t", kind="subagent", **terms):
-        return self.do(c.Open(key, kind, **terms), key)
+    def __getitem__(self, key):
+        return self.book.invocation(self.ids[key])
 
-    def do(self, command, key="t"):
-        blank = InvocationState(identity.invocation_id("p", 0, key))
-        task = before = self.tasks.get(key, blank)
-        events = invocation.decide(task, self.agent, command, self.now)
-        for event in events:
-            task = invocation.evolve(task, event)
-        self.tasks[key], self.agent = task, recount(self.agent, before, task)
-        self.logs.setdefault(key, []).extend(events)
-        return events
+    def some(self, keys):
+        return [self.ids[key] for key in keys]
+
+    def handle(self, command):
+        decision = self.book.handle(command, self.now)
+        self.answer, self.values = decision.answer, decision.values
+        return decision.events
+
+    def tell(self, kind, /, **fields):
+        turn = self.agent.turn and self.agent.turn.id
+        return self.handle(kind(**{"agent": self.name, "turn": turn} | fields))
+
+    def do(self, kind, task="t", **fields):
+        """Give a command about one invocation."""
+        if issubclass(kind, c.AgentCommand):
+            return self.tell(kind, id=self.ids[task], **fields)
+        return self.handle(kind(id=self.ids[task], **fields))
+
+    def open(self, key="t", **terms):
+        self.ids[key] = invocation_id(self.name, self.agent.generation, key)
+        terms |= {name: self.ids[terms[name]] for name in ("parent", "task_id") if name in terms}
+        return self.tell(c.Open, key=key, **terms)
+
+    def call(self, key, to, **terms):
+        return self.open(key, kind="agent", target=to, **terms)
+
+    def publish(self, key="t", value=ONE, **result):
+        return self.do(c.Publish, key, value=value, **result)
 
     def finish(self, key="t", **terms):
         self.open(key, **terms)
-        return self.do(SUCCESS, key)
+        return self.publish(key)
 
-    def tell(self, command):
-        events = agents.decide(self.agent, command, self.now)
-        for event in events:
-            self.agent = agents.evolve(self.agent, event)
-        self.logs.setdefault(None, []).extend(events)
-        return events
+    def expire(self):
+        return self.handle(c.Expire(ids=list(self.book.invocations)))
 
-    def start(self, turn="turn", **options):
-        return self.tell(c.StartTurn(turn, LEASE, **options))
+    def admit(self, *keys, message_id="m", **options):
+        return self.tell(c.Admit, results=self.some(keys or "t"), message_id=message_id, **options)
+
+    def dismiss(self, *keys, **options):
+        return self.tell(c.Dismiss, results=self.some(keys or "t"), **options)
+
+    def start(self, *serving, **options):
+        options.setdefault("turn", f"turn {next(self.shared['n'])}")
+        return self.handle(c.StartTurn(agent=self.name, serving=self.some(serving), **options))
 
     def end(self, **how):
-        return self.tell(c.EndTurn(self.agent.turn.id, **how))
+        return self.tell(c.EndTurn, **how)
 
-    def park(self, *keys, mode=Mode.ANY, **options):
-        """Park on invocations that are running or queued."""
-        ids = tuple(self.tasks[key].id for key in keys)
-        events = self.tell(c.Park(ids, mode, len(keys), **options))
-        for key in keys:
-            self.do(c.Await(self.agent.park.number), key)
-        return events
+    def park(self, *keys, **options):
+        return self.tell(c.Park, tasks=self.some(keys), **options)
 
     @property
-    def due(self):
-        return agents.due(self.agent, self.now)
+    def serving(self):
+        """The keys of the calls that the live turn serves."""
+        return [self.book.invocation(id).request.key for id in self.agent.turn.serving]

@@ -45,7 +45,7 @@ def admit(draft: Draft, command: c.Admit) -> list[Settlement]:
     tasks = book.several([identity.invocation_of(reference) for reference in command.results])
     asker = draft.requester(command)
     pairs = zip(command.results, tasks, strict=True)
-    items = dict.fromkeys([_item(draft, asker, reference, task) for reference, task in pairs])
+    items = dict.fromkeys([_item(draft, asker, *pair, message_id) for pair in pairs])
     if draft.is_repeat(asker.agent, command, command.key):
         return [item.settlement(book, duplicate=True) for item in items]
     if not command.turn:
@@ -68,10 +68,13 @@ def admit(draft: Draft, command: c.Admit) -> list[Settlement]:
     return [item.settlement(book) for item in items]
 
 
-def _item(draft: Draft, asker: Requester, reference: str, task: InvocationState) -> Item:
+def _item(
+    draft: Draft, asker: Requester, reference: str, task: InvocationState, message_id: str
+) -> Item:
     """What `reference` names. To its target, a call's id means the request."""
-    to_itself_and_answered = task.agent == asker.agent and not task.running
-    names_call = reference == task.id and task.callee == asker.agent and not to_itself_and_answered
+    names_call = reference == task.id and task.callee == asker.agent
+    if task.agent == asker.agent and not task.running:  # It has called itself, and has the answer.
+        names_call = names_call and task.call.message_id == message_id
     task = ending.up_to_date(draft, task.id)
     if names_call or reference == identity.acceptance_id(task.id):
         check_callee(asker.agent, task)

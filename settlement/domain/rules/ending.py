@@ -16,19 +16,23 @@ def publish(draft: Draft, result: c.Publish) -> Receipt:
     task = up_to_date(draft, result.id)
     if result.attempt:
         check_attempt(task, result.attempt)
-    return _record(draft, task, result)
+    return _record(
+        draft, task, result.outcome, draft.body(result.value), draft.error_body(result.error)
+    )
 
 
 def answer(draft: Draft, result: c.Answer) -> Receipt:
     call, now = up_to_date(draft, result.id), draft.now
     agent = draft.enter(result)
     check_callee(agent.name, call)
-    if result.turn and result.turn != call.call.served_by and call.running:
+    said = result.outcome, draft.body(result.value), draft.error_body(result.error)
+    is_news = call.running and said not in call.result.evidence
+    if is_news and result.turn and result.turn != call.call.served_by:
         call = draft.apply(e.CallServed(at=now, invocation_id=call.id, turn=result.turn))
-    # Even an answer that comes too late frees the turn to open work of its own.
-    if call.running or (agent.turn and call.id in agent.turn.serving):
+    # Even an answer that comes too late frees its turn to open work of its own.
+    if is_news or (result.turn and agent.turn and call.id in agent.turn.serving):
         draft.tell(e.CallTaken(at=now, agent=agent.name, call=call.id, answered=True))
-    return _record(draft, call, result)
+    return _record(draft, call, *said)
 
 
 def announce(draft: Draft, announced: c.Announce) -> None:
@@ -45,8 +49,9 @@ def check_attempt(task: InvocationState, attempt: str) -> None:
         raise Fenced(f"attempt {attempt} no longer holds {task.id}; stop working on it")
 
 
-def _record(draft: Draft, task: InvocationState, result: c.Ending) -> Receipt:
-    outcome, value, error = result.outcome, draft.body(result.value), draft.error_body(result.error)
+def _record(
+    draft: Draft, task: InvocationState, outcome: Outcome, value: Body | None, error: Body | None
+) -> Receipt:
     if not task.running or task.result.outcome not in (None, outcome):
         return _second_ending(draft, task, "publish", outcome, value, error)
     produced = e.ResultProduced(at=draft.now, invocation_id=task.id, outcome=outcome)

@@ -121,13 +121,20 @@ class LeaseRenewer:
             self._renew_at = math.inf
         return bool(self._held)
 
+    def renew_now(self) -> None:
+        """Renew in this thread, as after a jump of the clock."""
+        self._attend(self._live(), renewing=True)
+
+    def _live(self) -> list[Lease]:
+        return [lease for lease in list(self._held.values()) if lease.renewed and not lease.lost]
+
     def _step(self) -> None:
         self._renew_at = min(self._renew_at, time.monotonic() + self._interval)
         if self._signal.take(self._renew_at - time.monotonic()):
             # Most attempts are short: let them pass, and check the rest together.
             time.sleep(min(0.02, self._interval / 4))
         renewing = time.monotonic() >= self._renew_at
-        leases = [lease for lease in list(self._held.values()) if lease.renewed and not lease.lost]
+        leases = self._live()
         if any(lease.watched for lease in leases):
             self._watcher.add(self._watch)
             self._watcher.start()

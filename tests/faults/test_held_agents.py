@@ -11,6 +11,7 @@ from functools import partial
 import pytest
 
 from settlement import AsyncLedger, Ledger, Worker
+from settlement.ledger.operations.waiting import _Wait
 from settlement.store.postgres.own_session import OwnSession
 from tests.faults.handoffs import hand_off
 from tests.support.forks import children
@@ -121,6 +122,24 @@ def test_a_held_agents_backlog_keeps_no_other_agents_deadline_from_passing(url, 
         assert ledger.get(late).outcome == "timed_out"
         release()
         assert ledger.admin.sweep().expired == 1201
+
+
+@in_a_loop
+async def test_waits_on_a_held_agent_do_not_keep_reading_what_they_cannot_end(
+    url, hold, advance, monkeypatch
+):
+    looks, look = [], _Wait._look
+    monkeypatch.setattr(_Wait, "_look", lambda *args: looks.append(1) or look(*args))
+    async with AsyncLedger(url) as ledger:
+        held = ledger.agent("held")
+        await held.open("overdue", deadline=10)
+        release = hold("held")
+        advance(60)
+        waited = await asyncio.gather(*[held.wait(timeout=3) for _ in range(10)])
+        assert not any(each.done for each in waited) and len(looks) <= 10 * 5
+        waiting = asyncio.create_task(held.wait())
+        release()
+        assert (await waiting).results[0].outcome == "timed_out"
 
 
 def test_a_worker_goes_on_with_other_agents_work(url, hold):

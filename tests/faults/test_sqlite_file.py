@@ -27,6 +27,7 @@ HARMS = {
     "deleted": os.remove,
     "moved": lambda path: os.rename(path, path + ".old"),
     "replaced": replace,
+    "emptied": lambda path: os.truncate(path, 0),
     "log deleted": lambda path: os.remove(path + "-wal"),
     "index deleted": lambda path: os.remove(path + "-shm"),
     "folder deleted": lambda path: shutil.rmtree(os.path.dirname(path)),
@@ -38,7 +39,7 @@ HARMS = {
 def test_nothing_is_acknowledged_once_the_file_is_gone(open_ledger, url, harm, when):
     ledger = open_ledger()
     task = ledger.agent("chat").open("key")
-    with pytest.raises(Unavailable, match=r"(deleted|replaced).* under the open ledger"):
+    with pytest.raises(Unavailable, match=r"(deleted|replaced|emptied).* under the open ledger"):
         if when == "before a write":
             HARMS[harm](url)
             ledger.publish(task, "value")
@@ -47,13 +48,24 @@ def test_nothing_is_acknowledged_once_the_file_is_gone(open_ledger, url, harm, w
             HARMS[harm](url)
 
 
-def test_nor_on_a_connection_of_the_applications(url):
+@pytest.mark.parametrize("harm", ["replaced", "log deleted"])
+def test_nor_on_a_connection_of_the_applications(url, harm):
     with Ledger(url) as ledger, closing(connect(url)) as conn:
         ledger.agent("chat").open("key", conn=conn)
         conn.commit()
-        replace(url)
-        with pytest.raises(Unavailable, match="replaced"):
+        HARMS[harm](url)
+        with pytest.raises(Unavailable, match="under the open ledger"):
             ledger.agent("chat").open("another", conn=conn)
+
+
+def test_a_pragma_ends_with_its_block(ledger, chat):
+    with ledger.transaction() as conn:
+        conn.commit()
+        conn.execute("PRAGMA synchronous = OFF")
+        conn.execute("PRAGMA query_only = ON")
+    with ledger.transaction() as conn:
+        assert conn.execute("PRAGMA synchronous").fetchall() == [(2,)]
+        assert chat.open("key").created
 
 
 @pytest.mark.parametrize("kind", ["nfs4", "cifs", "fuse.sshfs"])

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
 from projections.printed import Printed
@@ -15,6 +16,7 @@ from settlement.domain.errors import (
     NotInTransaction,
     RetryTransaction,
     SettlementError,
+    Unavailable,
 )
 from settlement.domain.identity import family
 from settlement.ledger.engine import telemetry
@@ -29,13 +31,21 @@ from settlement.ledger.engine.transaction_block import (
 )
 from settlement.ledger.engine.write import Command as Command, Write
 from settlement.store.group_commit import GroupCommit
-from settlement.store.session import MAX_WAIT, Database, Disconnected, Job
+from settlement.store.session import MAX_WAIT, Database, Disconnected, Job, Locked
 from settlement.store.watcher import Watch
 
 OPENING_TIMEOUT = 2.0
 """Seconds for which opening a ledger outlasts dropped connections."""
 
 log = logging.getLogger("settlement")
+
+
+async def with_public_errors(operation: Operation[T]) -> T:
+    """The store tells kinds of `Unavailable` apart, for which users have no use and no name."""
+    try:
+        return await operation
+    except (Disconnected, Locked) as error:
+        raise Unavailable(*error.args) from error
 
 
 class Engine:
@@ -50,6 +60,8 @@ class Engine:
         self.runtime = runtime
         self.last_paged: tuple[object, Printed, bool] | None = None
         self._group = group
+        self._held: Collection[str] = ()
+        self._held_at = 0.0
         forks.per_process(self)
 
     def start_afresh(self) -> None:
@@ -65,12 +77,15 @@ class Engine:
             return await job(block.transaction.session)
         return await self.persist(lambda left: self.database.read(job, left), timeout)
 
-    async def held_agents(self, timeout: float) -> Collection[str]:
-        """The ids of the agents that other transactions are known to hold."""
-        backend = self.resources.backend
+    async def held_agents(self, timeout: float, max_age: float = 0) -> Collection[str]:
+        """The ids of the agents that were found held, and still were `max_age` seconds ago."""
+        backend, now = self.resources.backend, time.monotonic()
         if not backend.has_found_held_agents:
             return ()
-        return await self.persist(lambda t: self.database.read(backend.held_agents, t), timeout)
+        if now - self._held_at >= max_age:
+            self._held_at, read = now, partial(self.database.read, backend.held_agents)
+            self._held = await self.persist(read, timeout)
+        return self._held
 
     async def write(
         self,
@@ -262,10 +277,10 @@ class SyncEngine(Engine):
                 raise
 
     def run(self, operation: Operation[T]) -> T:
-        return drive(operation)
+        return drive(with_public_errors(operation))
 
     def scope(self, begin: Begin[T], end: End) -> Scope[T]:
-        return Scope(begin, end)
+        return Scope(lambda: with_public_errors(begin()), lambda e: with_public_errors(end(e)))
 
     def call(self, work: Callable[["SyncEngine"], T]) -> T:
         """Run work that exists only in blocking form."""

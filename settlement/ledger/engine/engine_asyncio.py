@@ -8,7 +8,7 @@ from settlement.concurrency.runtime_asyncio import Asyncio, LoopSignal
 from settlement.concurrency.scope import Begin, End
 from settlement.concurrency.scope_asyncio import AsyncScope
 from settlement.concurrency.semaphore import Semaphore
-from settlement.ledger.engine.engine import OPENING_TIMEOUT, Engine, SyncEngine
+from settlement.ledger.engine.engine import OPENING_TIMEOUT, Engine, SyncEngine, with_public_errors
 from settlement.ledger.engine.resources import Resources
 from settlement.store.group_commit_asyncio import AsyncGroupCommit
 from settlement.store.session import Backend, Database
@@ -41,10 +41,10 @@ class AsyncEngine(Engine):
             except BaseException:
                 operation.close()
                 raise
-        return await operation
+        return await with_public_errors(operation)
 
     def scope(self, begin: Begin[T], end: End) -> AsyncScope[T]:
-        return AsyncScope(lambda: self.run(begin()), end)
+        return AsyncScope(lambda: self.run(begin()), lambda error: with_public_errors(end(error)))
 
     async def call(self, work: Callable[[SyncEngine], T]) -> T:
         """Run work that exists only in blocking form, in a thread."""

@@ -75,7 +75,7 @@ async def attend(
     if run.expired or run.lapsed:
         return None
     moments = [at for at, _ in times] + [lease.next_step_at for lease in leases]
-    return max(min(moments, default=math.inf) - now, 1 if run.failure else SOONEST)
+    return max(min(moments, default=math.inf) - now, 1 if run.failure else run.pause)
 
 
 class _Expiry:
@@ -87,6 +87,8 @@ class _Expiry:
         self._skipped = set[str]()
         self.expired = self.suspected = self.lapsed = 0
         self.out_of_time = False
+        self.pause = SOONEST
+        """Seconds before another round is worth its cost."""
         self.failure: Unavailable | None = None
         """Why no write can be made at all, as on a read-only server."""
 
@@ -157,6 +159,7 @@ class _Expiry:
             return await self._engine.write(command, impatient=True, timeout=timeout)
         except Locked as error:
             log.debug("left something overdue for later: %s", error)
+            self.pause = SLICE
             return None
         except Unavailable as error:
             self.failure = error

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 
-from projections.views import Result, Waited
+from projections.views import Result, Waited, result_size
 from projections.waits import Budget, Standing, standing
 from settlement.concurrency.slots import without_slot
 from settlement.domain import ownership
@@ -21,6 +21,9 @@ from settlement.store.session import Session
 from settlement.store.watcher import Watch
 
 Tasks = Reference | Iterable[Reference] | None
+
+HELD_POLL = 0.25
+"""Seconds between a wait's checks on an agent that is held, since a rollback tells nobody."""
 
 STRAGGLERS = 32
 """How many tasks a wait for all of them reads at a time, to learn if one still runs."""
@@ -108,15 +111,25 @@ class _Wait:
             return waited
         assert self._last
         running = self._last.running
-        next_expiry = await expiry.attend(self._engine, running, self._give_up)
+        held = await self._is_held()
+        next_expiry = 0 if held else await expiry.attend(self._engine, running, self._give_up)
         if next_expiry is None:  # Something has just ended.
             return None
         if self._remaining <= 0:
             return await self._engine.read(self._settle_for_less, self._timeout)
-        await without_slot(
-            self._sleep([task.id for task in running], time.monotonic() + next_expiry)
-        )
+        ids, until = [task.id for task in running], time.monotonic() + next_expiry
+        await without_slot(self._sleep_while_held() if held else self._sleep(ids, until))
         return None
+
+    async def _is_held(self) -> bool:
+        max_age = min(self._remaining, HELD_POLL / 2)  # So that many waits share one question.
+        return self._caller.id in await self._engine.held_agents(self._timeout, max_age)
+
+    async def _sleep_while_held(self) -> None:
+        """Nothing of the agent's can end until the transaction that holds it has."""
+        while not await self._watch.wait(min(self._remaining, HELD_POLL)):
+            if self._remaining <= 0 or not await self._is_held():
+                return
 
     async def _look(self, session: Session) -> Waited | None:
         reader = InvocationReader(self._engine, session)
@@ -124,6 +137,7 @@ class _Wait:
         self._handoff = claim_all(self._caller.requester, tasks)
         self._watch.stamp = reader.stamp
         self._last = found = standing(tasks)
+        session.allow_for(sum(map(result_size, found.queued[: self._budget.limit])))
         if found.done(self._mode):
             return self._answer(found, await reader.within(found.queued, self._budget), done=True)
         if session.borrowed and self._remaining > 0:

@@ -61,7 +61,7 @@ class Connections:
     ) -> T:
         if timeout is None:
             return await self._run(job, None, MAINTENANCE)
-        give_up = time.monotonic() + min(timeout, self.server.lock_timeout)
+        give_up = time.monotonic() + min(timeout, self.server.max_lock_wait)
         attempt = self._run(job, timeout, QUICK, held=self.held)
         while True:
             try:
@@ -125,7 +125,7 @@ class Connections:
         reconnections = (
             2  # After a failover. A connection may have been on its way to the old server.
         )
-        give_up = time.monotonic() + min(timeout or MAX_WAIT, self.server.lock_timeout)
+        give_up = time.monotonic() + min(timeout or MAX_WAIT, self.server.max_lock_wait)
 
         async def once(loan: Loan) -> tuple[T] | None:
             nonlocal limits, reconnections

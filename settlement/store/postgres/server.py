@@ -82,6 +82,8 @@ class Server:
             raise StorageError(f"the database's encoding is {encoding}; a ledger needs UTF8")
         self.options["prepare_threshold"] = None if self.behind_pooler else 1
         self.lock_timeout: float = lock_timeout or float("inf")
+        self.max_lock_wait = max(self.lock_timeout, 1)
+        """How long a write may wait in all. Less would not outlast the ledger's own writes."""
         self.idle_timeout: float = idle_timeout or float("inf")
         self.schema = self.schema or schema
         self.render = schema_renderer(self.schema)

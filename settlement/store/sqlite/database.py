@@ -103,8 +103,7 @@ class SQLite:
         return SQLiteSession(driver, borrowed=True, has_lock=False)
 
     async def is_reached_by(self, session: Session) -> bool:
-        if self.file:
-            self.file.check()
+        self.writer.check_files()
         # Unlike a SELECT, this starts no read transaction, which would then go stale.
         path = (await session.fetch("PRAGMA database_list"))[0][2]
         return path == self.path or (os.path.exists(path) and os.path.samefile(path, self.path))

@@ -3,11 +3,12 @@
 import os
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 from settlement.concurrency.cleanup import with_cleanup
 from settlement.concurrency.runtime import Operation, T
 from settlement.concurrency.semaphore import Permit
+from settlement.domain.errors import Unavailable
 from settlement.store.session import MAX_WAIT, Job, Locked
 from settlement.store.sqlite.connection import (
     BUSY_TIMEOUT,
@@ -26,6 +27,15 @@ _SYNCED = (
     "PRAGMA fullfsync = ON",  # On macOS, plain fsync stops at the drive's cache.
 )
 
+# Those that the ledger's promises rest on, and that a block could change.
+_SETTINGS = {
+    "synchronous": 2,  # FULL
+    "query_only": 0,
+    "wal_autocheckpoint": 0,
+    "secure_delete": 1,  # FAST would leave a large erased body behind.
+    "busy_timeout": round(BUSY_TIMEOUT * 1000),
+}
+
 
 class Writer(LockedConnection):
     """Every commit is synced, and acknowledged only if the files are still in their place."""
@@ -38,7 +48,7 @@ class Writer(LockedConnection):
             *_SYNCED,
             f"PRAGMA journal_size_limit = {WAL_LIMIT}",
             "PRAGMA cache_size = -16000",  # Room for a large ledger's inner pages.
-            "PRAGMA secure_delete = ON",  # FAST would leave a large erased body behind.
+            *(f"PRAGMA {name} = {value}" for name, value in _SETTINGS.items()),
             "PRAGMA user_version",  # Any read makes the side files.
         ):
             connection.execute(pragma).fetchall()
@@ -73,9 +83,21 @@ class Writer(LockedConnection):
 
     def commit(self) -> None:
         until_unlocked(self.connection.commit, 0)
-        for file in (self.file, self._wal, self._wal_index):
-            if file:
-                file.check()
+        self.check_files()
+
+    def check_files(self) -> None:
+        """Raise `Unavailable` if a commit would go to files that nobody can open again."""
+        if self.file and not self.file.check() and self.connected:
+            raise Unavailable(f"{self.path!r} was emptied under the open ledger")
+        if self.connected:
+            self._wal.check()
+            self._wal_index.check()
+
+    def restore_settings(self) -> None:
+        """Undo what the application may have set while it had the connection."""
+        for name, value in _SETTINGS.items():
+            if self.connection.execute(f"PRAGMA {name}").fetchall() != [(value,)]:
+                self.connection.execute(f"PRAGMA {name} = {value}").fetchall()
 
     def _begin_after_checkpoint(self) -> None:
         if self._wal.check() > WAL_LIMIT:
@@ -157,5 +179,8 @@ class SQLiteTransaction:
         finally:
             if self._begun:
                 self.connection.row_factory, self.connection.text_factory = None, str
+                with suppress(sqlite3.Error):  # The writer replaces one that has failed.
+                    self.connection.rollback()
+                    self._writer.restore_settings()
                 self._begun = False
             self._writer.release(self._permit)

@@ -32,10 +32,9 @@ class Cursors:
     async def fetch(self, sql: str, values: Sequence[Any]) -> Rows:
         if self.timeout is None:
             return await self._fetch(sql, values)
-        size = sum([len(value) for value in values if type(value) in (str, bytes)])
-        deadline = time.monotonic() + self.timeout + size / BYTES_PER_SECOND
+        deadline = time.monotonic() + self.timeout
         try:
-            _watchdog.arm(self.connection, deadline)
+            _watchdog.arm(self.connection, deadline, values)
             return await self._fetch(sql, values)
         except psycopg.OperationalError as error:
             if error.sqlstate or time.monotonic() < deadline:
@@ -68,36 +67,38 @@ class _Watchdog:
         forks.per_process(self)
 
     def start_afresh(self) -> None:
-        self._deadlines: dict[Any, float] = {}
+        self._requests: dict[Any, tuple[float, Sequence[Any]]] = {}
         self._armed_at = 0.0
         self._thread = OnDemandThread("settlement-timeouts", self._check, self._is_needed)
 
-    def arm(self, connection: Any, deadline: float) -> None:
-        self._deadlines[connection], self._armed_at = deadline, time.monotonic()
+    def arm(self, connection: Any, deadline: float, values: Sequence[Any]) -> None:
+        self._requests[connection], self._armed_at = (deadline, values), time.monotonic()
         self._thread.start()
 
     def disarm(self, connection: Any) -> None:
-        self._deadlines.pop(connection, None)
+        self._requests.pop(connection, None)
 
     def _is_needed(self) -> bool:
-        return bool(self._deadlines) or time.monotonic() < self._armed_at + 2
+        return bool(self._requests) or time.monotonic() < self._armed_at + 2
 
     def _check(self) -> None:
         time.sleep(self._TICK)
-        for connection, deadline in self._deadlines.copy().items():
-            if deadline < time.monotonic():
+        for connection, request in self._requests.copy().items():
+            deadline, values = request
+            size = sum([len(value) for value in values if isinstance(value, str | bytes)])
+            if deadline + size / BYTES_PER_SECOND < time.monotonic():
                 with suppress(psycopg.Error, OSError):  # It was closed meanwhile.
-                    self._shut_if_silent(connection, deadline)
+                    self._shut_if_silent(connection, request)
                 if connection.closed:
                     self.disarm(connection)
 
-    def _shut_if_silent(self, connection: Any, deadline: float) -> None:
+    def _shut_if_silent(self, connection: Any, request: object) -> None:
         with socket.socket(fileno=os.dup(connection.fileno())) as link:
             link.setblocking(False)
             with suppress(BlockingIOError):
                 link.recv(1, socket.MSG_PEEK)
                 return  # The answer is there, and it is this process that is slow.
-            if not connection.closed and self._deadlines.get(connection) == deadline:
+            if not connection.closed and self._requests.get(connection) is request:
                 self.disarm(connection)
                 link.shutdown(socket.SHUT_RDWR)
 

@@ -61,14 +61,21 @@ class Checker:
 
     def figures(self):
         deliveries = (entry for found in self.delivered.values() for _, _, entry in found)
+        receipts = Counter(status for _, _, status, *_ in self._receipts())
         return {
-            "invocations": len(self.asked),
-            "acknowledged results": len({id for id, *_ in self._receipts()}),
+            "acknowledged": {
+                "results": receipts["accepted"],
+                "repeats and late results": receipts.total() - receipts["accepted"],
+                "invocations": len(self.asked),
+                "attempts": len(self.notes["attempted"]),
+                "progress notes": len(self.notes["progressed"]),
+                "turns": len(self.notes["turn"]),
+                "messages": len(self.notes["stored"]),
+            },
             "sorts": Counter(sort for _, _, sort in self.asked.values()),
             "outcomes": Counter(entry["outcome"] for entry in deliveries),
-            "receipts": Counter(status for _, _, status, *_ in self._receipts()),
             "errors survived": Counter(note["error"] for note in self.notes["survived"]),
-            "notes": {what: len(notes) for what, notes in self.notes.items()},
+            "harm seen": Counter(note["harm"] for note in self.notes["harmed"]),
         }
 
     def _receipts(self):

@@ -74,6 +74,7 @@ class Context:
         self.closing = RawValue("b")
         self.busy, self.hold_for = RawArray("b", _ROOM), RawArray("d", _ROOM)
         self.begun, self.finished = RawArray("i", _ROOM), RawArray("i", _ROOM)
+        self.accepted = RawArray("i", _ROOM)
         self.round_sizes = []
         self.take_slot(0)
 
@@ -135,6 +136,7 @@ class Context:
             for id, receipt in zip(ids, receipts, strict=True)
         }
         self.note("told", answers=answers, by=by)
+        self.accepted[self.slot] += sum(receipt.status == "accepted" for receipt in receipts)
 
     def offer(self, purposes):
         """Values that no other try will publish, by invocation id, and the mark that they bear."""
@@ -162,7 +164,7 @@ class Context:
         agent.admit(items, message_id=message, conn=conn)
         if seconds := self.hold_for[self.slot]:
             self.hold_for[self.slot] = 0
-            self.note("held")
+            self.note("harmed", harm="transactions held")
             time.sleep(seconds)
         return message
 

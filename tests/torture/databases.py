@@ -36,6 +36,8 @@ _TRIGGER = """CREATE CONSTRAINT TRIGGER refuse AFTER INSERT OR UPDATE ON {table}
 class SQLiteFile(ExitStack):
     """It has no server and no connections to lose, and its writers share one lock."""
 
+    isolation = None
+
     def __init__(self, options, directory):
         super().__init__()
         self.url = str(directory / "ledger.db")
@@ -139,9 +141,9 @@ class Cluster(ExitStack):
         self._count_refusals(old)
         old.__exit__()
         self._primary.promote()
+        self._orders.send(self._primary.port)
         self._add_standby(old.port)
         self._set_isolation()
-        self._orders.send(self._primary.port)
 
     def stall(self):
         """Stop the backends that serve this process."""

@@ -27,7 +27,7 @@ _LOCK_HOLDERS = """SELECT client_port FROM pg_stat_activity
 
 
 class Probes:
-    """Each runs in a process of its own, beside the others, and is a harm that a run can do."""
+    """Each runs in a process of its own while the others work, and no other harm is begun."""
 
     def __init__(self, context, database, processes):
         self.context, self.database, self.processes = context, database, processes
@@ -96,7 +96,7 @@ class Probes:
             producer.suspend()
             ports = {end.laddr.port for end in producer.net_connections("tcp")}
             if any(port in ports for (port,) in sql(self.database.url, _LOCK_HOLDERS)):
-                self.context.note("frozen with a lock")
+                self.context.note("harmed", harm="producers frozen with a lock")
                 return
 
     def _open_ledger(self):

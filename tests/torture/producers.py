@@ -68,7 +68,7 @@ class Dispatcher(Actor):
         """Five killed turns in a row stall an agent, by design, until an operator steps in."""
         for agent in map(self.ledger.agent, CALLEES):
             if agent.status().stalled:
-                self.context.note("resumed", agent=agent.name)
+                self.context.note("harmed", harm="agents stalled")
                 agent.resume()
 
     def take(self, turn):

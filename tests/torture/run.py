@@ -28,7 +28,7 @@ from tests.torture.processes import Processes
 from tests.torture.producers import CALLEES
 
 STANDSTILL = 60
-"""Seconds without a delivery, or to finish the rounds that have begun, after which a run fails."""
+"""Seconds without a result, or to finish the rounds that have begun, after which a run fails."""
 
 _OPEN = "import settlement, sys; ledger = settlement.Ledger(sys.argv[1])"
 _VERIFY = f"{_OPEN}; [print(problem) for problem in ledger.audit.verify().problems]"
@@ -97,19 +97,19 @@ class Run:
     def _harm(self, names, acts):
         """Spread the harm evenly over the work."""
         for number, name in enumerate(names, 1):
-            self._await_deliveries(self.options.results * number / (len(names) + 1))
+            self._await_results(self.options.results * number / (len(names) + 1))
             self.processes.pass_time(self.chance.uniform(0, 0.01))
             acts[name]()
             self.harm_done[name] += 1
             if number % 500 == 0:
-                print(f"{self.context.delivered()} delivered, {number} harms", file=sys.stderr)
-        self._await_deliveries(self.options.results)
+                print(f"{sum(self.context.accepted)} results, {number} harms", file=sys.stderr)
+        self._await_results(self.options.results)
 
-    def _await_deliveries(self, count):
-        while (delivered := self.context.delivered()) < count:
-            self._await(lambda: self.context.delivered() > delivered, every=0.005)
-        if level := getattr(self.database, "isolation", None):
-            self.by_isolation[level] += delivered - self.by_isolation.total()
+    def _await_results(self, count):
+        while (accepted := sum(self.context.accepted)) < count:
+            self._await(lambda: sum(self.context.accepted) > accepted, every=0.005)
+        if level := self.database.isolation:
+            self.by_isolation[level] += accepted - self.by_isolation.total()
 
     def _drain(self):
         """Let the rounds that have begun come to their end."""

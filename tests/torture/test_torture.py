@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.torture.harms import PER_THOUSAND_KILLS
 from tests.torture.plants import BUGS
 
 FOUND_AS = {
@@ -14,6 +15,10 @@ FOUND_AS = {
     "unwritten-progress": "lost: a progress note",
     "unwritten-admission": "settled into: []",
     "wrong-settlement": "settled into: [None]",
+}
+SERVER_ONLY = {
+    *("change_isolation", "drop_connections", "restart", "fail_over"),
+    *("hold_agent", "freeze_lock_holder"),
 }
 
 
@@ -33,10 +38,14 @@ def torture(*arguments):
 def test_every_acknowledged_write_is_stored_under_random_harm(database, request):
     if database == "postgres":
         request.getfixturevalue("postgres_binaries")
-    harms = ("--only", "kill", "freeze", "hold_transaction", "restart", "fail_over")
-    done, report = torture(f"--database={database}", "--results=1000", "--kills=20", *harms)
+    done, report = torture(f"--database={database}", "--results=2000", "--kills=40")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert report["invocations"] >= 1000
+    assert report["acknowledged"]["results"] >= 2000
+    missing = PER_THOUSAND_KILLS.keys() - report["harm"].keys()
+    assert missing == (SERVER_ONLY if database == "sqlite" else set())
+    if database == "postgres":
+        assert len(report["results by default isolation"]) == 3
+        assert report["harm"]["commits refused"]
 
 
 @pytest.mark.parametrize("bug", BUGS)

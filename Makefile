@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint generate bench torture
+.PHONY: demo test floors lint generate bench torture
 
 demo: $(VENV)/.has-postgres
 	$(BIN)/settlement demo
 
 test: $(VENV)/.has-dev
 	$(BIN)/pytest -n 4 --dist worksteal
+
+floors: $(VENV)/.has-dev
+	$(BIN)/python tools/floors.py $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

@@ -6,12 +6,17 @@ from itertools import pairwise
 
 import pytest
 from eventsourcing.cryptography import AESCipher
+from langchain.agents import create_agent
 
-from settlement import Worker
-from tests.support.frameworks import FRAMEWORKS, PAUSED, PlainLoop
+from settlement import UsageError, Worker
+from settlement.integrations.langgraph import BackgroundTasks, LedgerSaver
+from settlement.integrations.langgraph.attached import attach
+from settlement.integrations.tools import Reply
+from settlement.integrations.tools.runs import RunSession, hosted
+from tests.support.frameworks import FRAMEWORKS, PAUSED, CreateAgent, PlainLoop
 from tests.support.helpers import is_postgres, sql
 from tests.support.provider import Stall, call
-from tests.support.scene import Scene, reached, start, until, wait
+from tests.support.scene import TOOLS, Scene, reached, start, until, wait
 
 frameworks_only = pytest.mark.parametrize("framework", FRAMEWORKS)
 
@@ -283,3 +288,48 @@ async def test_many_first_runs_at_once_need_no_ddl(scene):
     assistants = [await scene.another() for _ in range(2)]
     runs = [assistants[n % 2].run("Hello.", f"chat-{n}") for n in range(12)]
     assert await asyncio.gather(*runs) == ["Done."] * 12
+
+
+class Host(RunSession):
+    """Passes each result on as a user's message, as a host of runs may."""
+
+    async def late(self, unstored):
+        results = [result for result in await self.agent.inbox() if result.id not in unstored]
+        first = results and results[0]
+        return first and Reply(first.value, (first.id,), is_prompt=True, more=bool(results[1:]))
+
+    async def has_call_to_show(self):
+        return False
+
+
+@frameworks_only
+async def test_a_hosted_run_gets_its_prompts_from_its_host(scene):
+    async def run():
+        async with scene.chat.turn() as turn:
+            hosted.set(Host(TOOLS.policy, scene.ledger, turn, prompted=False))
+            await scene.run()
+
+    prompts = ["one", "two", "three", "four"]
+    scene.script(scene.then(lambda: scene.queue("three"), [call("task_list")]))
+    for some in (prompts[:2], prompts[3:]):
+        for prompt in some:
+            scene.queue(prompt)
+        await run()
+    said = [[m.text for m in r.messages if m.role == "user"] for r in scene.provider.requests]
+    assert said == [prompts[:2], prompts[:3], prompts]
+    assert [task.disposition for task in scene.tasks()] == ["delivered"] * 4
+
+
+@pytest.mark.parametrize("framework", [CreateAgent])
+async def test_a_middleware_with_no_tools_offers_those_of_its_host(scene):
+    tasks, saver = BackgroundTasks(), LedgerSaver(scene.ledger)
+    graph = create_agent(
+        scene.assistant.model("lead"), middleware=[tasks.middleware], checkpointer=saver
+    )
+    arguments = {"messages": ["Go."]}, {"configurable": {"thread_id": "chat"}}
+    with pytest.raises(UsageError, match="Team"):
+        await graph.ainvoke(*arguments)
+    scene.script([start()])
+    await attach(graph, TOOLS.policy, "messages").ainvoke(*arguments)
+    assert scene.provider.requests[0].tools == [spec.name for spec in TOOLS.specs]
+    assert scene.tasks()[0].id in scene.provider.sent()[-1]

@@ -5,44 +5,12 @@ subgraph which held it. Pending writes and a subgraph's own checkpoints settle n
 run that begins with new input discards them.
 """
 
-import threading
-from typing import Any, Generic, TypeVar
-
 from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata, CheckpointTuple
 
 from settlement.integrations.langgraph.checkpoints import Checkpoints, thread_of
 from settlement.integrations.langgraph.history import manifests_in, messages_in
 from settlement.integrations.manifests import Manifest
-
-V = TypeVar("V")
-
-_REMEMBERED = 8192
-
-
-class Recent(Generic[V]):
-    """A dict for any thread to use, which forgets its oldest keys."""
-
-    def __init__(self) -> None:
-        self._values: dict[Any, V] = {}
-        self._lock = threading.Lock()
-
-    def get(self, key: object) -> V | None:
-        return self._values.get(key)
-
-    def pop(self, key: object) -> V | None:
-        with self._lock:
-            return self._values.pop(key, None)
-
-    def setdefault(self, key: object, value: V) -> V:
-        with self._lock:
-            self._values[key] = value = self._values.pop(key, value)
-            if len(self._values) > _REMEMBERED:
-                del self._values[next(iter(self._values))]
-            return value
-
-    def put(self, key: object, value: V) -> None:
-        self.pop(key)
-        self.setdefault(key, value)
+from settlement.integrations.recent import Recent
 
 
 def _held(thread: str, checkpoint: Checkpoint) -> set[Manifest]:

@@ -29,9 +29,10 @@ from settlement import (
 )
 from settlement.integrations.blocking import drive
 from settlement.integrations.langgraph import checkpoints
-from settlement.integrations.langgraph.admission import Admissions, Recent
+from settlement.integrations.langgraph.admission import Admissions
 from settlement.integrations.langgraph.checkpoints import Checkpoints, namespace_of, thread_of
 from settlement.integrations.langgraph.stock import StockSaver
+from settlement.integrations.recent import Recent
 from settlement.integrations.tools.queueing import fenced
 from settlement.integrations.tools.runs import RunSession, store
 

@@ -48,11 +48,13 @@ class Step(ToolSession):
         held: Iterable[str],
         is_inner: bool,
     ) -> None:
-        super().__init__(policy, agent, held, empty_waits(messages))
+        super().__init__(policy, agent, (), empty_waits(messages))
         reply = last_reply(messages)
         self.run, self.reply_id = run, reply and reply.id
         self._peers = reply.tool_calls if reply else []
         self._own_tasks = _started_in(messages) if is_inner else None
+        self._session = run if run and not is_inner else self
+        self._session.hold_back(held)
         self._turns, self._counting = Counter[str](), threading.Lock()
         self.given: dict[str, tuple[str, Reply, Manifest]] = {}
         """By key, each call's id and what it was answered with."""
@@ -63,9 +65,9 @@ class Step(ToolSession):
         key = f"{checkpoint_id}:{self._name(call_id, arguments)}"
         # A retry or an interrupt runs the node again, and drops what it returned before.
         if earlier := self.given.pop(key, None):
-            self.take_back(earlier[1].receipts)
+            self._session.take_back(earlier[1].receipts)
         if self._own_tasks is None or name == "task_start":
-            reply = await self.call(name, arguments, key)
+            reply = await self._session.call(name, arguments, key)
         else:
             reply = await self._call_for_own_tasks(name, arguments, key, self._own_tasks)
         manifest = Manifest.new(self.agent.name, reply.receipts)
@@ -76,7 +78,7 @@ class Step(ToolSession):
             name=name,
             tool_call_id=call_id,
             status="error" if reply.is_error else "success",
-            response_metadata=manifest.metadata(empty_waits=self.empty_waits),
+            response_metadata=manifest.metadata(empty_waits=self._session.empty_waits),
         )
 
     def _name(self, call_id: str, arguments: dict[str, Any]) -> str:

@@ -16,12 +16,15 @@ from langgraph.types import Overwrite
 from settlement import AsyncLedger, Invocation, UsageError
 from settlement.integrations.blocking import drive, resolved
 from settlement.integrations.langgraph import attached, history
-from settlement.integrations.langgraph.admission import Recent
 from settlement.integrations.langgraph.checkpoints import namespace_of, thread_of
 from settlement.integrations.langgraph.saver import LedgerSaver, run_of
 from settlement.integrations.langgraph.steps import Step, call_name
+from settlement.integrations.langgraph.team_tools import OF_ANY_TEAM
 from settlement.integrations.manifests import Manifest, receipts_of
+from settlement.integrations.recent import Recent
 from settlement.integrations.tools import Spec, TaskTools, wording
+from settlement.integrations.tools.catalog import Policy
+from settlement.integrations.tools.runs import RunSession
 
 
 def _saver(config: RunnableConfig, *, blocks: bool = False) -> LedgerSaver:
@@ -46,19 +49,21 @@ class BackgroundTasks:
     """What a graph needs beside a `LedgerSaver`. A thread's id names its agent.
 
     Args:
-        tools: What the model may start.
+        tools: What the model may start. Leave it out for a graph that a team runs.
         messages_key: Where the state keeps its messages.
 
     Attributes:
         tools: For the model and the `ToolNode`.
     """
 
-    def __init__(self, tools: TaskTools, *, messages_key: str = "messages") -> None:
+    def __init__(self, tools: TaskTools | None = None, *, messages_key: str = "messages") -> None:
         self._toolset, self._key = tools, messages_key
         self._lock = threading.Lock()
         self._last_steps = Recent[tuple[str, Step]]()
         """By thread and namespace, the last step that called a task tool, and its checkpoint."""
-        self.tools: list[BaseTool] = [self._tool(spec) for spec in tools.specs]
+        self.tools: list[BaseTool] = [
+            self._tool(spec) for spec in (tools.specs if tools else OF_ANY_TEAM)
+        ]
 
     @cached_property
     def late_results(self) -> RunnableLambda[Any, dict[str, Any]]:
@@ -73,8 +78,13 @@ class BackgroundTasks:
     @cached_property
     def middleware(self) -> Any:
         """For `create_agent`: both the tools and `late_results`."""
-        from settlement.integrations.langgraph.middleware import BackgroundTasksMiddleware
+        from settlement.integrations.langgraph.middleware import (
+            BackgroundTasksMiddleware,
+            TeamMiddleware,
+        )
 
+        if self._toolset is None:
+            return TeamMiddleware(self._tool, self.late_results)
         return BackgroundTasksMiddleware(self.tools, self.late_results)
 
     def attach(self, graph: attached.G) -> attached.G:
@@ -83,7 +93,15 @@ class BackgroundTasks:
         A run waits while another has the turn. If it fails, the agent is due again. With None
         for its input, it finishes a run that was cut short and answers what has come.
         """
-        return attached.attach(graph, self._toolset.policy, self._key)
+        return attached.attach(graph, self._policy(None), self._key)
+
+    def _policy(self, run: RunSession | None) -> Policy:
+        if source := run or self._toolset:
+            return source.policy
+        raise UsageError(
+            "BackgroundTasks() with no tools is for a graph that a team runs; add the graph to "
+            "a Team, or pass TaskTools"
+        )
 
     def _messages(self, state: Any) -> list[BaseMessage]:
         found = (
@@ -120,13 +138,11 @@ class BackgroundTasks:
         added = []
         if not self._is_inner(messages, config):
             held = self._held(messages, config, "")
-            session = run or Step(self._toolset.policy, agent, None, messages, held, False)
-            if late := await session.late(held):
+            session = run or Step(self._policy(run), agent, None, messages, held, False)
+            for late in await session.all_late(held):
                 manifest = Manifest.new(agent.name, late.receipts)
-                metadata = manifest.metadata()
-                added = [
-                    HumanMessage(late.text, id=manifest.message_id, response_metadata=metadata)
-                ]
+                id, metadata = manifest.message_id, manifest.metadata()
+                added.append(HumanMessage(late.text, id=id, response_metadata=metadata))
         saver.seen_by_late_node.put(graph, (messages + added or [HumanMessage("")])[-1].id or "")
         if messages is not given:
             return {self._key: Overwrite(messages + added)}
@@ -171,7 +187,7 @@ class BackgroundTasks:
             self._held(messages, config, checkpoint_id),
             self._is_inner(messages, config),
         )
-        new = Step(self._toolset.policy, agent, run, messages, held, is_inner)
+        new = Step(self._policy(run), agent, run, messages, held, is_inner)
         with self._lock:
             id, step = self._last_steps.get(graphs[-1]) or (None, new)
             if id != checkpoint_id or getattr(step.agent, "id", None) != getattr(agent, "id", None):

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from agents import Agent, FunctionTool, ToolOutputGuardrailData, TResponseInputItem
 from agents.memory import Session
@@ -13,8 +13,9 @@ from agents.usage import Usage
 
 from settlement import AsyncAgent, State
 from settlement.integrations.openai_agents.items import is_output
-from settlement.integrations.tools import AsyncBoundTools, Reply, wording
+from settlement.integrations.tools import Reply, wording
 from settlement.integrations.tools.catalog import ARGUMENTS
+from settlement.integrations.tools.session import ToolSession
 
 KEY_PREFIX = "openai-agents:"
 
@@ -26,8 +27,8 @@ _WITHHELD = "The result of a background task was withheld."
 class Delivery:
     """The task tools of one run, and the replies that its session has yet to store."""
 
-    def __init__(self, tasks: AsyncBoundTools, agent: AsyncAgent) -> None:
-        self.tasks, self._agent = tasks, agent
+    def __init__(self, tasks: ToolSession) -> None:
+        self.tasks, self._agent = tasks, cast("AsyncAgent", tasks.agent)
         self.late: dict[str, Sequence[str]] = {}
         """By its text, the receipts of the message that is being stored."""
         self.has_brought = False
@@ -80,17 +81,20 @@ class Delivery:
         self._unstored = {id: noted for id, noted in self._unstored.items() if id in held}
         unstored = [receipt for reply, _ in self._unstored.values() for receipt in reply.receipts]
         stored: list[TResponseInputItem] = []
-        while late := await self.tasks.late(unstored=unstored):
+        while late := await self.tasks.late(unstored):
+            results = [] if late.is_prompt else _ENVELOPE.findall(late.text)
             refusals = {
                 receipt: refusal
-                for receipt, text in zip(late.receipts, _ENVELOPE.findall(late.text), strict=False)
+                for receipt, text in zip(late.receipts, results, strict=False)
                 if (refusal := await _refusal(text, agent, context))
             }
             self.has_brought = True
-            if not refusals:
-                return [*stored, await self._store(session, late)]
-            await self.tasks.withhold(refusals)
-            stored.append(await self._store(session, Reply("\n".join(refusals.values()))))
+            if refusals:  # The rest of the reply is offered again.
+                await self.tasks.withhold(refusals)
+                late = Reply("\n".join(refusals.values()), more=True)
+            stored.append(await self._store(session, late))
+            if not late.more:
+                break
         return stored
 
     async def _store(self, session: Session, message: Reply) -> TResponseInputItem:

@@ -16,7 +16,7 @@ from settlement.integrations.blocking import resolved
 from settlement.integrations.openai_agents.call_ids import RepairingProvider, repair_call_ids
 from settlement.integrations.openai_agents.delivery import Delivery
 from settlement.integrations.openai_agents.items import is_output
-from settlement.integrations.tools import AsyncRun
+from settlement.integrations.tools.runs import RunSession
 
 Input = str | list[Any] | RunState[Any] | None
 
@@ -28,8 +28,8 @@ def is_prompt(input: Input) -> bool:
 class Running(Delivery):
     """A run that holds its agent's turn, and adds late results to each model request."""
 
-    def __init__(self, run: AsyncRun, session: Session) -> None:
-        super().__init__(run, run.turn)
+    def __init__(self, run: RunSession, session: Session) -> None:
+        super().__init__(run)
         self._run, self._session = run, session
         self._theirs: RunConfig
         self._has_just_looked = False

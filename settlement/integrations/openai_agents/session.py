@@ -29,9 +29,12 @@ from settlement.integrations.openai_agents.items import Items, digest
 from settlement.integrations.openai_agents.running import Input, Running, is_prompt
 from settlement.integrations.openai_agents.streaming import StreamedRun, Unfinished
 from settlement.integrations.tools import Spec, TaskTools
+from settlement.integrations.tools.runs import RunSession
+from settlement.integrations.tools.session import ToolSession
 
 Wrapper = RunContextWrapper[Any] | None
 
+_REPEATABLE = {"task_wait", "task_output", "task_list", "task_cancel"}
 _ANY_RUN = object()
 _runs: ContextVar[dict[tuple[AsyncLedger, str], Running]] = ContextVar("settlement_openai_runs")
 
@@ -168,8 +171,9 @@ class LedgerSession(SessionABC):
     async def _turn(
         self, agent: Agent[Any], input: Input, session: Session | None, options: dict[str, Any]
     ) -> AsyncIterator[tuple[Running, dict[str, Any]]]:
-        block = self._toolset.run(self._ledger, self.session_id, prompted=is_prompt(input))
-        async with block as run, AsyncExitStack() as stack:
+        async with AsyncExitStack() as stack:
+            terms = self._toolset.policy, self._ledger, self.session_id, is_prompt(input)
+            run = await RunSession.begin(stack, *terms)
             running = Running(run, session or await self._outermost())
             runs = _runs.get({}) | {(self._ledger, self.session_id): running}
             stack.callback(_runs.reset, _runs.set(runs))
@@ -195,7 +199,7 @@ class LedgerSession(SessionABC):
 
     def _bind(self, agent: AsyncAgent) -> Delivery:
         """Begin the tools afresh, for a run that the application starts through `Runner`."""
-        self._unwrapped = Delivery(self._toolset.bind(agent), agent)
+        self._unwrapped = Delivery(ToolSession(self._toolset.policy, agent))
         return self._unwrapped
 
     def _notice(self, wrapper: Wrapper) -> None:
@@ -244,9 +248,9 @@ class LedgerSession(SessionABC):
     def _tool(self, spec: Spec) -> FunctionTool:
         async def invoke(context: ToolContext[Any], arguments: str) -> str:
             delivery, call_id, key = await self._delivery(context), context.tool_call_id, ""
-            if spec.name == "task_start":  # The same only for the same call in the same step.
+            if spec.name not in _REPEATABLE:  # The same only for the same call in the same step.
                 key = KEY_PREFIX + digest(await self._items.last_id(), call_id, arguments)
-            reply = await delivery.tasks.call(spec.name, arguments, key=key)
+            reply = await delivery.tasks.call(spec.name, arguments, key)
             if reply.receipts:
                 await self._items.expect_output(call_id, reply.text, list(reply.receipts))
                 delivery.note_reply(call_id, reply, is_guarded=_is_guarded(context))

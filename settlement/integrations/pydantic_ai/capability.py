@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -22,6 +23,7 @@ from pydantic_ai.messages import (
     DataCapabilityPart,
     ModelMessage,
     ModelRequest,
+    ModelRequestPart,
     ModelResponse,
     ToolCallPart,
     ToolReturn,
@@ -35,9 +37,11 @@ from pydantic_ai.toolsets import FunctionToolset
 from settlement import InvalidArgument
 from settlement.integrations.call_ids import distinct
 from settlement.integrations.manifests import Manifest, receipts_of
-from settlement.integrations.pydantic_ai.journal import Journal, identified, response_id
-from settlement.integrations.pydantic_ai.store import LedgerStore, manifests_in
-from settlement.integrations.tools import AsyncRun, Reply, Spec, TaskTools
+from settlement.integrations.pydantic_ai.history import identified, response_id
+from settlement.integrations.pydantic_ai.journal import Journal
+from settlement.integrations.pydantic_ai.store import LedgerStore
+from settlement.integrations.tools import Reply, Spec, TaskTools
+from settlement.integrations.tools.runs import RunSession
 
 
 @dataclass(kw_only=True, repr=False)
@@ -58,8 +62,10 @@ class AgentCallPart(
 @dataclass
 class _RunState:
     id: str = field(init=False)
-    tasks: AsyncRun = field(init=False)
+    tasks: RunSession = field(init=False)
     journal: Journal = field(init=False)
+    has_just_looked: bool = False
+    """True if the coming request already has its late results."""
     replies: dict[str, Reply] = field(default_factory=dict)
     """By call id, the replies with results that the tools have given in this step."""
 
@@ -119,7 +125,10 @@ class BackgroundTasks(AbstractCapability[Any]):
         run.id = ctx.conversation_id
         appended = ctx.messages[-1].parts if ctx.messages else ()
         prompted = ctx.prompt is not None or any(isinstance(p, UserPromptPart) for p in appended)
-        async with self.tools.run(self.store.ledger, run.id, prompted=prompted) as run.tasks:
+        async with AsyncExitStack() as stack:
+            run.tasks = await RunSession.begin(
+                stack, self.tools.policy, self.store.ledger, run.id, prompted
+            )
             run.journal = await Journal.open(self.store, run.id)
             if (latest := await run.journal.brought_up_to_date(ctx.messages)) is not None:
                 ctx.messages[:] = latest
@@ -152,7 +161,8 @@ class BackgroundTasks(AbstractCapability[Any]):
         # With no prompt, pydantic-ai would return a final response again and not ask the model.
         is_over = ctx.messages[-1] is response and response.state != "suspended"
         if is_over and node.user_prompt is None and (late := await self._late(ctx)):
-            ctx.messages.append(ModelRequest([late]))
+            ctx.messages.append(ModelRequest(late))
+            self._run.has_just_looked = True
         return node
 
     async def after_node_run(
@@ -162,18 +172,18 @@ class BackgroundTasks(AbstractCapability[Any]):
         is_first = (
             isinstance(node, UserPromptNode) and node.user_prompt is None and not ctx.messages
         )
-        if is_first and isinstance(result, ModelRequestNode):
-            unstored = manifests_in([result.request], self._run.id)
-            if not unstored and (late := await self._late(ctx)):
-                result.request.parts = [*result.request.parts, late]
+        if is_first and isinstance(result, ModelRequestNode) and not self._run.has_just_looked:
+            result.request.parts = [*result.request.parts, *await self._late(ctx)]
+            self._run.has_just_looked = True
         return result
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         await self._check_replies(ctx.messages)
-        if late := await self._late(ctx):
-            ctx.enqueue(late)
+        if not self._run.has_just_looked and (late := await self._late(ctx)):
+            ctx.enqueue(*late)
+        self._run.has_just_looked = False
         return request_context
 
     async def prepare_model_request(
@@ -204,15 +214,19 @@ class BackgroundTasks(AbstractCapability[Any]):
         await self._run.journal.save(ctx.messages, ctx.usage)
         return args
 
-    async def _late(self, ctx: RunContext[Any]) -> LateResultsPart | AgentCallPart | None:
-        run = self._run
-        unstored = receipts_of(manifests_in(run.journal.unsaved(ctx.messages), run.id))
-        if not (late := await run.tasks.late(unstored=unstored)):
-            return None
-        source = CapabilitySource("settlement", authority="none")
-        metadata = Manifest.new(run.id, late.receipts).metadata()
-        kind = AgentCallPart if late.text.endswith("</agent_call>") else LateResultsPart
-        return kind(content=late.text, source=source, metadata=metadata)
+    async def _late(self, ctx: RunContext[Any]) -> list[ModelRequestPart]:
+        run, parts = self._run, list[ModelRequestPart]()
+        unstored = receipts_of(run.journal.manifests(run.journal.unsaved(ctx.messages)))
+        for late in await run.tasks.all_late(unstored):
+            manifest = Manifest.new(run.id, late.receipts)
+            if late.is_prompt:
+                parts.append(prompt := UserPromptPart(late.text))
+                run.journal.admit_with(prompt, manifest)
+                continue
+            kind = AgentCallPart if late.text.endswith("</agent_call>") else LateResultsPart
+            source = CapabilitySource("settlement", authority="none")
+            parts.append(kind(content=late.text, source=source, metadata=manifest.metadata()))
+        return parts
 
     async def _close(
         self, history: list[ModelMessage], response: ModelResponse, calls: list[ToolCallPart]
@@ -244,7 +258,7 @@ class BackgroundTasks(AbstractCapability[Any]):
         async def invoke(ctx: RunContext[Any], /, **arguments: object) -> ToolReturn[str]:
             run, (response, _) = self._run, _last_step(ctx.messages)
             assert response and ctx.tool_call_id
-            reply = await run.tasks.call(spec.name, arguments, key=_key(response, ctx.tool_call_id))
+            reply = await run.tasks.call(spec.name, arguments, _key(response, ctx.tool_call_id))
             if reply.is_error:
                 raise ToolFailed(reply.text)
             if not reply.receipts:

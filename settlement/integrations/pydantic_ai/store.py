@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from pydantic import TypeAdapter
 from pydantic_ai.conversation import Conversation
@@ -19,18 +19,21 @@ from pydantic_ai.conversation_store import (
     ConversationEntry,
     ConversationRecord,
     ConversationStore,
+    InMemoryConversationStore,
 )
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
 
 from settlement import AsyncLedger, AsyncTranscript, InvalidArgument
 from settlement.integrations.manifests import Manifest
+from settlement.integrations.pydantic_ai.history import Ending
+from settlement.integrations.recent import Recent
 from settlement.integrations.tools.queueing import fenced
 from settlement.integrations.tools.runs import store
 
 TRANSCRIPT = "pydantic-ai"
 
 _RECORD_KEY, _DETAILS_KEY = "record", "details"
-_OTHER_ENTRIES = 3
+_OTHER_ENTRIES, _TAIL = 3, 8
 _RECORD = TypeAdapter(ConversationRecord)
 _DETAILS = TypeAdapter(ConversationDetails)
 
@@ -56,6 +59,49 @@ def _with_details(record: ConversationRecord, details: str | None) -> Conversati
     return replace(record, **json.loads(details)) if details else record
 
 
+def _line_in(stored: dict[str, Any], id: Any, limit: int | None) -> dict[str, StoredMessage]:
+    """The messages that lead to the one with this id, oldest first; empty if one is missing."""
+    line: dict[str, StoredMessage] = {}
+    while id in stored and len(line) != limit:
+        line[id], id = stored[id], stored[id]["parent"]
+    return dict(reversed(line.items())) if id is None or len(line) == limit else {}
+
+
+def _parsed(line: dict[str, StoredMessage]) -> list[ConversationEntry]:
+    together = ",".join([found["message"][1:-1] for found in line.values()])
+    messages = ModelMessagesTypeAdapter.validate_json(f"[{together}]")
+    return [
+        ConversationEntry(id=id, parent_id=found["parent"], message=message)
+        for (id, found), message in zip(line.items(), messages, strict=True)
+    ]
+
+
+class StoredRecord(NamedTuple):
+    """A record as stored and as parsed, without its title and metadata. Both are None if new."""
+
+    text: str | None
+    record: ConversationRecord | None
+
+    @classmethod
+    def of(cls, text: str | None) -> Self:
+        return cls(text, _RECORD.validate_json(text) if text else None)
+
+
+class _Snapshot(InMemoryConversationStore):
+    """Lets pydantic-ai load a conversation from what one read of its transcript gave."""
+
+    def __init__(self, stored: dict[str, Any]) -> None:
+        self._stored = stored
+
+    async def read_record(self, conversation_id: str) -> ConversationRecord | None:
+        return StoredRecord.of(self._stored.get(_RECORD_KEY)).record
+
+    async def read_history(
+        self, head_id: str | None, *, limit: int | None = None
+    ) -> list[ConversationEntry]:
+        return _parsed(_line_in(self._stored, head_id, limit))
+
+
 class LedgerStore(ConversationStore):
     """Keeps conversations in the ledger. A conversation's id is the name of its agent.
 
@@ -68,6 +114,18 @@ class LedgerStore(ConversationStore):
         if not isinstance(ledger, AsyncLedger):
             raise InvalidArgument(f"the store needs an AsyncLedger, not a {type(ledger).__name__}")
         self.ledger = ledger
+        self._loaded = Recent[tuple[str, Ending]](1024)
+        """By conversation, the record that was last loaded, and how its history ended."""
+
+    async def load(
+        self, conversation_id: str, *, limit: int | None = None, scope: str | None = None
+    ) -> Conversation | None:
+        if limit is not None:
+            return await super().load(conversation_id, limit=limit, scope=scope)
+        stored = {e.key: e.value for e in await self._transcript(conversation_id).read()}
+        if loaded := await _Snapshot(stored).load(conversation_id, scope=scope):
+            self._loaded.put(conversation_id, (stored[_RECORD_KEY], Ending.of(loaded.messages)))
+        return loaded
 
     async def open(self, conversation_id: str) -> Conversation:
         """The stored conversation, or a new one with this id."""
@@ -95,11 +153,7 @@ class LedgerStore(ConversationStore):
     ) -> list[ConversationEntry]:
         if head_id is None or limit == 0:
             return []
-        load = ModelMessagesTypeAdapter.validate_json
-        return [
-            ConversationEntry(id=id, parent_id=found["parent"], message=load(found["message"])[0])
-            for id, found in (await self._line(head_id, limit)).items()
-        ]
+        return _parsed(await self._line(head_id, limit))
 
     async def write_record(
         self,
@@ -108,8 +162,35 @@ class LedgerStore(ConversationStore):
         new_entries: Sequence[ConversationEntry] = (),
         expected_revision: str | None,
     ) -> None:
+        id = record.conversation_id
+        manifests = manifests_in([entry.message for entry in new_entries], id)
+        await self.replace(
+            await self._current(id, expected_revision), record, new_entries, manifests
+        )
+
+    async def latest(self, id: str) -> tuple[StoredRecord, Ending]:
+        """A conversation's record as it is now, and how its history ends."""
+        stored = StoredRecord.of(await self._transcript(id).get(_RECORD_KEY))
+        text, ending = self._loaded.pop(id) or (None, Ending.of([]))
+        if stored.record is None:
+            return stored, Ending.of([])
+        for limit in (_TAIL, None) if text != stored.text else ():
+            tail = await self.read_history(stored.record.head_id, limit=limit)
+            ending = Ending.of([entry.message for entry in tail])
+            if ending.response or len(tail) < _TAIL:
+                break
+        return stored, ending
+
+    async def replace(
+        self,
+        old: StoredRecord,
+        record: ConversationRecord,
+        new: Sequence[ConversationEntry],
+        manifests: Iterable[Manifest],
+    ) -> StoredRecord:
+        """Store a record in place of `old`, with its new messages, and admit their results."""
         # The model may have acted on these messages, so a cancelled run still stores them.
-        await asyncio.shield(self._write(record, new_entries, expected_revision))
+        return await asyncio.shield(self._write(old, record, new, manifests))
 
     async def write_details(
         self,
@@ -148,15 +229,12 @@ class LedgerStore(ConversationStore):
         details = await self._transcript(record.conversation_id).get(_DETAILS_KEY)
         return _with_details(record, details)
 
-    async def _current(
-        self, id: str, revision: str | None
-    ) -> tuple[str | None, ConversationRecord | None]:
-        """The record as stored and as parsed, which must have this revision."""
-        text = await self._transcript(id).get(_RECORD_KEY)
-        record = _RECORD.validate_json(text) if text else None
-        if (record.revision if record else None) != revision:
+    async def _current(self, id: str, revision: str | None) -> StoredRecord:
+        """The stored record, which must have this revision."""
+        stored = StoredRecord.of(await self._transcript(id).get(_RECORD_KEY))
+        if (stored.record.revision if stored.record else None) != revision:
             raise ConversationConflict(id)
-        return text, record
+        return stored
 
     async def _line(self, head_id: str, limit: int | None) -> dict[str, StoredMessage]:
         """The messages that lead to `head_id`, oldest first, from any conversation that has it."""
@@ -165,21 +243,21 @@ class LedgerStore(ConversationStore):
             # Unless the conversation has branched, the last entries are the ones wanted.
             for last in dict.fromkeys([limit and limit + _OTHER_ENTRIES, None]):
                 stored = {entry.key: entry.value for entry in await transcript.read(last=last)}
-                line: dict[str, StoredMessage] = {}
-                id: Any = head_id
-                while id in stored and len(line) != limit:
-                    line[id], id = stored[id], stored[id]["parent"]
-                if id is None or len(line) == limit:
-                    return dict(reversed(line.items()))
-            if line:  # Otherwise that conversation was just deleted, and a fork may have them.
+                if line := _line_in(stored, head_id, limit):
+                    return line
+            if head_id in stored:  # If not, it was just deleted, and a fork may still have it.
                 break
         raise KeyError(head_id)
 
     async def _write(
-        self, record: ConversationRecord, new: Sequence[ConversationEntry], expected: str | None
-    ) -> None:
+        self,
+        old: StoredRecord,
+        record: ConversationRecord,
+        new: Sequence[ConversationEntry],
+        manifests: Iterable[Manifest],
+    ) -> StoredRecord:
         id, dump = record.conversation_id, ModelMessagesTypeAdapter.dump_json
-        text, before = await self._current(id, expected)
+        text, before = old
         entries: dict[str, object] = {}
         if before is None:
             entries = await self._inherited(id, new[0].parent_id if new else record.head_id)
@@ -189,15 +267,17 @@ class LedgerStore(ConversationStore):
             entries[_scope_key(before.scope)] = None
         if record.scope is not None:  # Written each time, so that a listing finds the latest.
             entries[_scope_key(record.scope)] = id
-        entries[_RECORD_KEY] = _RECORD.dump_json(record, exclude={"title", "metadata"}).decode()
+        entries[_RECORD_KEY] = written = _RECORD.dump_json(
+            record, exclude={"title", "metadata"}
+        ).decode()
         for entry in new:
             message = dump([entry.message]).decode()
             entries[entry.id] = {"conversation": id, "parent": entry.parent_id, "message": message}
-        manifests = manifests_in([entry.message for entry in new], id)
         receipts = {manifest.message_id: manifest.receipts for manifest in manifests}
         agent = await fenced(self.ledger.agent(id))
         if not await store(self.ledger, agent, TRANSCRIPT, entries, receipts, {_RECORD_KEY: text}):
             raise ConversationConflict(id)
+        return StoredRecord(written, record)
 
     async def _inherited(self, id: str, head_id: str | None) -> dict[str, object]:
         """A fork's own copy of its messages, so that either conversation can be erased alone."""

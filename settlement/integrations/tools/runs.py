@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import AsyncExitStack, suppress
+from contextvars import ContextVar
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from uuid import uuid4
 
 from settlement import (
@@ -20,13 +22,16 @@ from settlement import (
     UnstorableValue,
 )
 from settlement.integrations.blocking import enter, resolved
-from settlement.integrations.tools import wording
-from settlement.integrations.tools.catalog import Policy
+from settlement.integrations.tools import catalog, wording
+from settlement.integrations.tools.catalog import Policy, Spec
 from settlement.integrations.tools.queueing import take_turn
 from settlement.integrations.tools.session import Reply, ToolSession, admit, listed
 
 _UNTIL_RESUMED = timedelta(days=365 * 77)
 _UNSETTLED = State.PENDING, State.PRODUCED, State.QUEUED
+
+hosted: ContextVar["RunSession | None"] = ContextVar("settlement_hosted", default=None)
+"""A run that its host has begun and will end. An adapter that runs its agent uses it as it is."""
 
 
 class RunSession(ToolSession):
@@ -58,6 +63,8 @@ class RunSession(ToolSession):
         prompted: bool,
     ) -> "RunSession":
         """Take or join the agent's turn. The run lasts until `stack` closes."""
+        if (run := hosted.get()) and run.ledger is ledger and run.agent.name == name:
+            return run
         turn, joined = await take_turn(stack, ledger, name)
 
         async def stay_due(kind: object, error: BaseException | None, traceback: object) -> None:
@@ -70,6 +77,11 @@ class RunSession(ToolSession):
         if _awaits_approval(turn):
             await resolved(turn.unpark())
         return cls(policy, ledger, turn, prompted)
+
+    @cached_property
+    def specs(self) -> list[Spec]:
+        """The tools that this run's model is offered."""
+        return catalog.specs(self.policy)
 
     async def late(self, unstored: Iterable[str]) -> Reply | None:
         held = set(unstored)

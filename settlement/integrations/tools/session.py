@@ -47,11 +47,18 @@ _LOOK_EVERY = 0.1
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """Text for the model, and the receipts to admit in the transaction that stores it."""
+    """Text for the model, and the receipts to admit in the transaction that stores it.
+
+    Attributes:
+        is_prompt: From `late`: the words are the user's, so store them as a user's message.
+        more: From `late`: another message is waiting, for the same model request.
+    """
 
     text: str
     receipts: tuple[str, ...] = ()
     is_error: bool = False
+    is_prompt: bool = False
+    more: bool = False
 
 
 class Collected(NamedTuple):
@@ -149,6 +156,19 @@ class ToolSession:
         if not found.results:
             return None
         return await self._reply(found._replace(running=[]), before="Background tasks have ended. ")
+
+    async def all_late(self, unstored: Iterable[str]) -> list[Reply]:
+        """Every message that `late` has for the next model request."""
+        held, replies = list(unstored), list[Reply]()
+        while (not replies or replies[-1].more) and (reply := await self.late(held)):
+            held += reply.receipts
+            replies.append(reply)
+        return replies
+
+    def hold_back(self, receipts: Iterable[str]) -> None:
+        """Do not offer these results, which are on their way into the transcript."""
+        with self._lock:
+            self._handed_out |= _result_ids(receipts)
 
     def take_back(self, receipts: Iterable[str]) -> None:
         """Offer these results again, since the reply that held them was dropped."""

@@ -59,6 +59,8 @@ def count(number: int, what: str, *, least: int = 1) -> int:
 
 
 def choice(enum: type[E], value: object, what: str) -> E:
+    if isinstance(value, enum):
+        return value
     try:
         return enum[str(value).strip().upper()]
     except (KeyError, ValueError):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from functools import cache, partial
-from typing import Any, Generic, TypeVar, cast, dataclass_transform
+from typing import Any, Generic, TypeVar, cast, dataclass_transform, get_args
 
 from settlement.domain import checks
 from settlement.domain.answers import Opening, Receipt, Reconciled, Settlement, TurnStart
@@ -16,6 +16,40 @@ from settlement.domain.errors import InvalidArgument
 from settlement.domain.identity import checked_name, invocation_of
 from settlement.domain.values import Cause
 from settlement.domain.vocabulary import Binding, Body, Kind, Mode, Outcome
+
+__all__ = [
+    "Abandon",
+    "Admit",
+    "AgentCommand",
+    "Announce",
+    "Answer",
+    "Cancel",
+    "Close",
+    "CloseWorkItem",
+    "Command",
+    "Confirm",
+    "Dismiss",
+    "EndTurn",
+    "Erase",
+    "Expire",
+    "HandOver",
+    "KeyedCommand",
+    "NoteOutput",
+    "NoteProgress",
+    "NoteRefusal",
+    "Open",
+    "Park",
+    "Pause",
+    "Publish",
+    "Reconcile",
+    "Reset",
+    "Resume",
+    "StartAttempt",
+    "StartTurn",
+    "Unload",
+    "Unpark",
+    "Wake",
+]
 
 A = TypeVar("A", covariant=True)
 """What a command answers."""
@@ -34,9 +68,10 @@ class Command(Generic[A]):
 
     def __post_init__(self) -> None:
         given, kind = vars(self), cast("type", type(self))
-        for name, check, optional in _checked_fields(kind):
-            if not (optional and given[name] is None):
-                given[name] = check(given[name], name)
+        for name, check, default, optional in _checked_fields(kind):
+            value = given[name]
+            if value is not default and not (optional and value is None):
+                given[name] = check(value, name)
 
 
 @_command
@@ -367,7 +402,7 @@ def _several(check: Check) -> Check:
     def check_each(given: object, what: str) -> tuple[object, ...]:
         if isinstance(given, str):  # One counts as a batch of one, not of its letters.
             given = [given]
-        if not isinstance(given, Iterable):
+        if not isinstance(given, (list, Iterable)):
             raise InvalidArgument(f"{what} must be a list, not {checks.shown(given)}")
         return tuple(dict.fromkeys([check(each, what) for each in given]))
 
@@ -392,10 +427,10 @@ _CHECKS: Mapping[str, Check] = {
 
 
 @cache
-def _checked_fields(kind: type[Any]) -> list[tuple[str, Check, bool]]:
-    """The name and check of each field that has one, and whether it may be None."""
+def _checked_fields(kind: type[Any]) -> list[tuple[str, Check, object, bool]]:
+    """The name, check and default of each field that has a check, and whether it may be None."""
     return [
-        (each.name, _CHECKS[each.name], type(None) in getattr(each.type, "__args__", ()))
+        (each.name, _CHECKS[each.name], each.default, type(None) in get_args(each.type))
         for each in fields(kind)
         if each.name in _CHECKS
     ]

@@ -69,101 +69,203 @@ class Contents:
         self.partial = partial
         self.loaded: set[Part] = set()
         # The ids of the invocations that something may yet come of, by owner, parent and callee.
-        self._live: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        self._live: defaultdict[tuple[str, str | None], dict[str, None]] = defaultdict(dict)
         for task in invocations:
             self.put(task)
 
     def agent(self, name: str) -> AgentState:
-        """The agent's state. Every name has one."""
+        """Look up an agent.
+
+        Args:
+            name: Its name. Every name is an agent.
+
+        Returns:
+            Its state.
+        """
         if agent := self.agents.get(name):
             return agent
         self._require([Part("agent", name)])
         return AgentState(name)
 
     def invocation(self, id: str) -> InvocationState:
-        """The invocation with this own, result or settlement id, or else `UnknownInvocation`."""
-        if task := self.invocations.get(id) or self.find(invocation_of(id)):
+        """Look up an invocation.
+
+        Args:
+            id: Its own, its result's or its settlement's id.
+
+        Returns:
+            Its state.
+
+        Raises:
+            UnknownInvocation: There is no such invocation.
+        """
+        if task := self.invocations.get(id):
             return task
+        if found := self.existing([invocation_of(id)]):
+            return found[0]
         raise unknown(invocation_of(id))
 
-    def find(self, id: str) -> InvocationState | None:
-        """The invocation with this very id, if there is one."""
-        if id not in self.invocations:
-            self._require([Part("invocation", id)])
-        return self.invocations.get(id)
-
     def several(self, ids: Sequence[str]) -> list[InvocationState]:
-        """The invocations with these ids, or else `UnknownInvocation`."""
+        """Look up invocations that must all exist.
+
+        Args:
+            ids: The invocations' own ids.
+
+        Returns:
+            Their states, in order.
+
+        Raises:
+            UnknownInvocation: There is no such invocation.
+        """
         found = self.existing(ids)
         return found if len(found) == len(ids) else [self.invocation(id) for id in ids]
 
     def existing(self, ids: Sequence[str]) -> list[InvocationState]:
-        """Those of the invocations that exist. A partial book asks for all that it lacks."""
-        self._require([Part("invocation", id) for id in ids if id not in self.invocations])
-        return [self.invocations[id] for id in ids if id in self.invocations]
+        """Look up invocations that may not exist. A partial book asks for all of them at once.
+
+        Args:
+            ids: The invocations' own ids.
+
+        Returns:
+            The states of those that do, in order.
+        """
+        found = [self.invocations[id] for id in ids if id in self.invocations]
+        if len(found) < len(ids):
+            self._require([Part("invocation", id) for id in ids if id not in self.invocations])
+        return found
 
     def current_runs(self, ids: Sequence[str]) -> list[InvocationState]:
-        """For each task of which `ids` name a run, the run that now answers for it."""
+        """Look up the run that now answers for each of some tasks.
+
+        Args:
+            ids: The own id of any run of each task.
+
+        Returns:
+            One state for each distinct task.
+
+        Raises:
+            UnknownInvocation: There is no such invocation.
+        """
         firsts = self.several(list(dict.fromkeys(task.task_id for task in self.several(ids))))
         return self.several([first.links.current_run or first.id for first in firsts])
 
     def children(self, id: str) -> list[InvocationState]:
-        """The running and queued invocations that were opened for this one, oldest first."""
+        """List the running and queued invocations that were opened for another.
+
+        Args:
+            id: The parent's own id.
+
+        Returns:
+            The children, oldest first.
+        """
         found = self._select(Part("children", id), "parent")
         return oldest_first(task for task in found if task.running or task.state is QUEUED)
 
     def unsettled(self, agent: str) -> list[InvocationState]:
-        """What the agent has opened and not settled, oldest first."""
+        """List what an agent has opened and not settled.
+
+        Args:
+            agent: The agent's name.
+
+        Returns:
+            The invocations, oldest first.
+        """
         found = self._select(Part("unsettled", agent), "owner")
         unsettled = [task for task in found if task.state is not SETTLED]
         return sorted(unsettled, key=lambda task: task.request.position)
 
     def inbox(self, agent: str, limit: int = 100) -> list[InvocationState]:
-        """The first `limit` of the agent's queued results, in the order in which they came."""
+        """List an agent's queued results.
+
+        Args:
+            agent: The agent's name.
+            limit: The most to return.
+
+        Returns:
+            The first to have come, in that order.
+        """
         found = self._select(Part("inbox", agent, (str(limit),)), "owner")
         queued = [task for task in found if task.state is QUEUED]
         return nsmallest(limit, queued, key=lambda task: task.delivery.position)
 
     def reserved(self, agent: str) -> list[InvocationState]:
-        """The agent's results that are reserved for an unconfirmed message."""
+        """List an agent's results that are reserved for an unconfirmed message.
+
+        Args:
+            agent: The agent's name.
+
+        Returns:
+            The invocations, in the order in which their results came.
+        """
         found = self._select(Part("reserved", agent), "owner")
         reserved = [task for task in found if task.state is ADMITTED]
         return sorted(reserved, key=lambda task: task.delivery.position)
 
     def calls(self, agent: str) -> list[InvocationState]:
-        """The calls to the agent that are unanswered or reserved, oldest first."""
+        """List the calls to an agent that are unanswered or reserved.
+
+        Args:
+            agent: The agent's name.
+
+        Returns:
+            The calls, oldest first.
+        """
         found = self._select(Part("calls", agent), "callee")
         return oldest_first(call for call in found if call.running or call.call.state is ADMITTED)
 
     def message(self, agent: str, message_id: str) -> list[InvocationState]:
-        """The results and calls that this message of the agent holds. It reads every state."""
+        """List the results and calls that a message holds. It reads every state.
+
+        Args:
+            agent: The agent's name.
+            message_id: The message.
+
+        Returns:
+            The invocations, oldest first.
+        """
         self._require([Part("message", agent, (message_id,))])
         return oldest_first(
             task for task in self.invocations.values() if is_in_message(task, agent, message_id)
         )
 
     def key(self, agent: str, command: str, key: str) -> bool:
-        """Whether a command of this kind has come to the agent with this key."""
+        """Look up a command's key.
+
+        Args:
+            agent: The agent's name.
+            command: The name of the command's class.
+            key: The key.
+
+        Returns:
+            Whether such a command has come to the agent with this key.
+        """
         self._require([Part("key", agent, (command, key))])
         return (agent, command, key) in self.used
 
     def put(self, task: InvocationState) -> None:
-        """Hold this state of an invocation, without counting it towards its agents."""
+        """Hold an invocation's state, without counting it towards its agents.
+
+        Args:
+            task: The state, as the host has stored it.
+        """
         self.invocations[task.id] = task
         self._index(task, task.state is not SETTLED or task.call.state is ADMITTED)
 
     def remove(self, id: str) -> None:
-        """Let go of an invocation, without counting that towards its agents."""
+        """Let go of an invocation, without counting that towards its agents.
+
+        Args:
+            id: Its own id.
+        """
         self._index(self.invocations.pop(id), live=False)
 
     def _index(self, task: InvocationState, live: bool) -> None:
         request = task.request
-        for role in ("owner", request.agent), ("parent", request.parent), ("callee", task.callee):
-            if name := role[1]:
-                if live:
-                    self._live[role[0], name][task.id] = None
-                else:
-                    self._live[role[0], name].pop(task.id, None)
+        for key in ("owner", request.agent), ("parent", request.parent), ("callee", task.callee):
+            if key[1] and live:
+                self._live[key][task.id] = None
+            elif key[1]:
+                self._live[key].pop(task.id, None)
 
     def _select(self, part: Part, role: str) -> list[InvocationState]:
         self._require([part])

@@ -30,29 +30,51 @@ class Clock:
         self.set(time.time() if start is None else start)
 
     def attach(self, ledger: L) -> L:
-        """Make a `Ledger` or an `AsyncLedger` go by this clock from now on, and return it."""
+        """Make a ledger go by this clock from now on.
+
+        Args:
+            ledger: A `Ledger` or an `AsyncLedger`.
+
+        Returns:
+            The same ledger.
+        """
         resources = ledger._engine.resources
         resources.clock.follow(self.time)
         self._ledgers.append(resources)
         return ledger
 
     def time(self) -> float:
-        """Seconds since the epoch, as `Book.handle` takes them."""
+        """Read the clock.
+
+        Returns:
+            Seconds since the epoch, as `Book.handle` takes them.
+        """
         return self._seconds
 
     def now(self) -> datetime:
-        """The time in UTC."""
+        """Read the clock.
+
+        Returns:
+            The time in UTC.
+        """
         return datetime.fromtimestamp(self._seconds, UTC)
 
     def advance(self, duration: checks.Duration) -> None:
-        """Move forward by some seconds or a `timedelta`, as `set` does."""
+        """Move the clock forward, as `set` does.
+
+        Args:
+            duration: Seconds or a `timedelta`.
+        """
         self.set(self._seconds + checks.seconds(duration, "duration"))
 
     def set(self, moment: datetime | float) -> None:
-        """Move to `moment`. Blocked waits look again, and live turns and attempts stay alive.
+        """Move the clock. Blocked waits look again, and live turns and attempts stay alive.
+
+        Args:
+            moment: A `datetime` with a time zone, or seconds since the epoch.
 
         Raises:
-            InvalidArgument: It is a `datetime` with no time zone, or lies before 1970.
+            InvalidArgument: It has no time zone, or lies before 1970.
         """
         if isinstance(moment, datetime):
             if moment.utcoffset() is None:

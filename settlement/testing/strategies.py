@@ -42,12 +42,15 @@ class Step(NamedTuple):
 
 
 def commands(book: Book, now: float, agents: Sequence[str] = AGENTS) -> st.SearchStrategy[Command]:
-    """One command of any kind that `book` will probably accept at `now`.
+    """Make one command of any kind that a book will probably accept.
 
     Args:
         book: It is read when a command is drawn, and is not changed.
         now: The time at which the command will be handled.
         agents: The names of the agents that may take part.
+
+    Returns:
+        A strategy for the command.
     """
     return _SEEDS.map(lambda seed: _Maker(Random(seed), book, now, agents).command())
 
@@ -55,11 +58,14 @@ def commands(book: Book, now: float, agents: Sequence[str] = AGENTS) -> st.Searc
 def histories(
     *, max_steps: int = 60, agents: Sequence[str] = AGENTS
 ) -> st.SearchStrategy[list[Step]]:
-    """The steps of a ledger's life from empty, in order of time. Some are refused.
+    """Make the steps of a ledger's life from empty, in order of time. Some are refused.
 
     Args:
         max_steps: How long a history may be.
         agents: The names of the agents that may take part.
+
+    Returns:
+        A strategy for a list of `Step`s.
     """
     seeds = st.integers(0, max_steps).flatmap(
         lambda least: st.lists(_SEEDS, min_size=least, max_size=max_steps, unique=True)

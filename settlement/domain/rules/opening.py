@@ -18,9 +18,9 @@ def open_invocation(draft: Draft, ask: c.Open) -> Opening:
     agent = draft.enter(ask)
     generation = agent.generation if ask.generation is None else ask.generation
     id = invocation_id(agent.name, generation, ask.key)
-    if task := draft.book.find(id):
-        _repeat(draft, task, ask)
-        return Opening(id, task.task_id, created=False)
+    if found := draft.book.existing([id]):
+        _repeat(draft, found[0], ask)
+        return Opening(id, found[0].task_id, created=False)
     if agent.closed:
         raise AgentClosed(f"agent {agent.name!r} is closed and can open nothing")
     if generation != agent.generation:

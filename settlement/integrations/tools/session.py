@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from settlement import (
     Agent,
@@ -344,7 +344,9 @@ class ToolSession:
             found |= {task.id: task for task in tasks}
         return list(found.values())
 
-    async def _collect(self, ids: Sequence[str] | None, mode: str, timeout: float) -> Collected:
+    async def _collect(
+        self, ids: Sequence[str] | None, mode: Literal["any", "all"], timeout: float
+    ) -> Collected:
         """Wait as if the results that were handed out had been admitted already."""
         give_up = time.monotonic() + min(timeout, self.policy.max_wait)
         while True:

@@ -3,6 +3,7 @@
 from projections.views import Invocation
 from settlement.domain.answers import Receipt
 from settlement.domain.values import Cause
+from settlement.domain.vocabulary import OutcomeName
 from settlement.ledger.engine.engine_asyncio import AsyncEngine
 from settlement.ledger.operations.attempts import AttemptLease
 
@@ -32,16 +33,40 @@ class AsyncAttempt:
         return self._hold.cancelled
 
     async def progress(self, note: object, *, conn: object = None) -> None:
-        """Say how far the work has come. The caller sees the latest note, also if it is lost."""
+        """Say how far the work has come. The caller sees the latest note, also if it is lost.
+
+        Args:
+            note: Any value that can be stored. It replaces the last note.
+            conn: A connection whose transaction to join.
+
+        Raises:
+            Fenced: Another attempt has replaced this one.
+            UnstorableValue: The value is too large, or would not come back equal.
+        """
         await self._engine.run(self._hold.progress(self._engine, note, conn))
 
     async def publish(
         self,
         value: object = None,
         *,
-        outcome: str = "succeeded",
+        outcome: OutcomeName = "succeeded",
         error: Cause | None = None,
         conn: object = None,
     ) -> Receipt:
-        """End the work with its result."""
+        """End the work with its result.
+
+        Args:
+            value: Text, bytes, JSON data, a pydantic model or a dataclass.
+            outcome: How the work ended.
+            error: An exception or text, for any outcome but `succeeded`.
+            conn: A connection whose transaction to join.
+
+        Returns:
+            A receipt whose status is `accepted`, `duplicate` for the same ending again, or
+            `too_late` for another one, which is kept as evidence.
+
+        Raises:
+            Fenced: Another attempt has replaced this one.
+            UnstorableValue: The value is too large, or would not come back equal.
+        """
         return await self._engine.run(self._hold.publish(self._engine, value, outcome, error, conn))

@@ -12,6 +12,7 @@ from settlement.domain.answers import Receipt
 from settlement.domain.identity import checked_name
 from settlement.domain.ownership import Requester
 from settlement.domain.values import Cause
+from settlement.domain.vocabulary import OutcomeName
 from settlement.ledger.api.aio.agent import AsyncAgent
 from settlement.ledger.api.aio.attempt import AsyncAttempt
 from settlement.ledger.api.aio.operator import AsyncAdmin, AsyncAudit
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
 
 class AsyncLedger:
     """A ledger in a SQLite file or a PostgreSQL database.
+
+    Besides the errors that it lists, any call on it or on its handles may raise `InvalidArgument`,
+    `LedgerClosed` or a `StorageError`, such as `Unavailable`.
 
     Args:
         url: A file path, or any libpq URL such as `postgresql://user@host/database`.
@@ -68,11 +72,29 @@ class AsyncLedger:
         await self._engine.close()
 
     def agent(self, name: str) -> AsyncAgent:
-        """The handle of one conversation. Making it reads and writes nothing."""
+        """The handle of one conversation. Making it reads and writes nothing.
+
+        Args:
+            name: Any text of 1 to 1,024 characters. Every name is an agent.
+
+        Returns:
+            The handle.
+
+        Raises:
+            InvalidName: The name cannot be stored.
+        """
         return AsyncAgent(Caller(self._engine, Requester(checked_name(name, "agent"))))
 
     def transaction(self) -> AbstractAsyncContextManager[Any]:
-        """A connection whose writes, and the ledger's own within the block, commit together."""
+        """Commit your own writes and the ledger's together, or roll both back.
+
+        Returns:
+            A context manager that gives the driver's connection. The ledger's calls within its
+            block join the transaction.
+
+        Raises:
+            NestedTransaction: One is open here already.
+        """
         return self._engine.scope(*self._engine.transaction())
 
     async def publish(
@@ -80,39 +102,124 @@ class AsyncLedger:
         id: Reference,
         value: object = None,
         *,
-        outcome: str = "succeeded",
+        outcome: OutcomeName = "succeeded",
         error: Cause | None = None,
         conn: object = None,
     ) -> Receipt:
-        """End an invocation with its result. Any process may, any number of times."""
+        """End an invocation with its result. Any process may, any number of times.
+
+        Args:
+            id: The invocation. It names one run, never a later run of the same task.
+            value: Text, bytes, JSON data, a pydantic model or a dataclass.
+            outcome: How the work ended.
+            error: An exception or text, for any outcome but `succeeded`.
+            conn: A connection whose transaction to join.
+
+        Returns:
+            A receipt whose status is `accepted`, `duplicate` for the same ending again, or
+            `too_late` for another one, which is kept as evidence.
+
+        Raises:
+            UnknownInvocation: No invocation has this id.
+            UnstorableValue: The value is too large, or would not come back equal.
+        """
         return await self._engine.run(ending.publish(self._engine, id, value, outcome, error, conn))
 
     async def publish_many(
         self, values: Mapping[str, object], *, conn: object = None
     ) -> list[Receipt]:
-        """Publish several successes in one commit. The receipts are in the same order."""
+        """Publish several successes in one commit: all of them or none.
+
+        Args:
+            values: The value for each invocation's id.
+            conn: A connection whose transaction to join.
+
+        Returns:
+            A receipt for each, in order, as from `publish`.
+
+        Raises:
+            UnknownInvocation: No invocation has this id.
+            UnstorableValue: The value is too large, or would not come back equal.
+        """
         return await self._engine.run(ending.publish_many(self._engine, values, conn))
 
-    async def announce(self, id: Reference, outcome: str, *, conn: object = None) -> Invocation:
-        """Record how the work ended before its body is at hand. It ends no wait."""
+    async def announce(
+        self, id: Reference, outcome: OutcomeName, *, conn: object = None
+    ) -> Invocation:
+        """Record how the work ended before its body is at hand. It ends no wait.
+
+        Args:
+            id: The invocation. It names one run, never a later run of the same task.
+            outcome: How the work ended. The `publish` that follows must say the same.
+            conn: A connection whose transaction to join.
+
+        Returns:
+            The invocation, with the outcome that stands.
+
+        Raises:
+            UnknownInvocation: No invocation has this id.
+        """
         return await self._engine.run(ending.announce(self._engine, id, outcome, conn))
 
     def attempt(self, id: Reference) -> AbstractAsyncContextManager[AsyncAttempt]:
-        """Hold the work under a lease. Every way out of the block ends it or hands it back."""
+        """Hold the work under a lease. Every way out of the block ends it or hands it back.
+
+        Args:
+            id: The invocation. It names one run, never a later run of the same task.
+
+        Returns:
+            A context manager that gives the attempt's handle. If its block raises, or ends with no
+            result, the work has `failed`.
+
+        Raises:
+            UnknownInvocation: No invocation has this id.
+            AlreadyRunning: Another attempt holds the work.
+            AlreadyEnded: The work has ended, so skip it.
+            NestedTransaction: It is entered inside `ledger.transaction()`.
+        """
         hold = AttemptLease(self._engine, id)
         handle = AsyncAttempt(self._engine, hold)
         return self._engine.scope(lambda: hold.begin(handle), hold.end)
 
     async def get(self, id: Reference, *, current: bool = False) -> Invocation:
-        """Any agent's invocation as it stands, by its own, its result's or its settlement's id."""
+        """Read any agent's invocation as it stands.
+
+        Args:
+            id: Its own, its result's or its settlement's id.
+            current: Read the current run of its task instead.
+
+        Returns:
+            The invocation, with its input and latest progress note.
+
+        Raises:
+            UnknownInvocation: No invocation has this id.
+        """
         return await self._engine.run(reading.get(self._engine, id, current))
 
     async def find_entries(self, name: str, key: str, *, limit: int | None = None) -> list[Entry]:
-        """Every agent's entry with this key in its transcript `name`, last written first."""
+        """Find every agent's transcript entry that has a key.
+
+        Args:
+            name: The name of the transcripts to look in.
+            key: The entry's key.
+            limit: The most entries to return.
+
+        Returns:
+            The entries, last written first.
+        """
         return await self._engine.run(transcripts.find(self._engine, name, key, limit))
 
     async def due(
         self, *, prefix: str = "", limit: int = 100, timeout: Duration | None = 0
     ) -> list[Wake]:
-        """Agents whose names start with `prefix` and that need a turn, longest idle first."""
+        """List the agents that need a turn. It also ends the work whose time has run out.
+
+        Args:
+            prefix: Only the agents whose names start with this.
+            limit: The most agents to return.
+            timeout: How long to block until there is one; None for as long as it takes.
+
+        Returns:
+            The agents and their reasons, longest idle first.
+        """
         return await self._engine.run(turns.due(self._engine, prefix, limit, timeout))

@@ -25,24 +25,37 @@ class AsyncTranscript:
         return f"<{type(self).__name__} {self.name!r} of {self._caller.name!r}>"
 
     async def read(self, *, after: str | None = None, last: int | None = None) -> list[Entry]:
-        """The entries, in the order in which their keys were first written.
+        """Read the entries.
 
         Args:
             after: Only the entries that follow the one with this key, if there is one.
             last: At most this many, from the end.
+
+        Returns:
+            The entries, in the order in which their keys were first written.
         """
         return await self._run(transcripts.read(self._caller, self.name, after, last))
 
     async def get(self, key: str) -> Any:
-        """The value of one entry, or None if there is no entry with this key."""
+        """Read one entry.
+
+        Args:
+            key: The entry's key.
+
+        Returns:
+            Its value, or None if there is no such entry.
+        """
         return await self._run(transcripts.get(self._caller, self.name, key))
 
     async def append(self, *values: object, conn: object = None) -> list[str]:
-        """Add values at the end in one commit, and return the keys that they were given.
+        """Add values at the end in one commit.
 
         Args:
             values: What to store. None raises `UnstorableValue`.
             conn: A connection whose transaction to join.
+
+        Returns:
+            The keys that they were given.
         """
         return await self._run(transcripts.append(self._caller, self.name, values, conn))
 
@@ -67,5 +80,9 @@ class AsyncTranscript:
         return await self._run(transcripts.write(self._caller, self.name, entries, expect, conn))
 
     async def clear(self, *, conn: object = None) -> None:
-        """Delete every entry. The results that they held stay settled."""
+        """Delete every entry. The results that they held stay settled.
+
+        Args:
+            conn: A connection whose transaction to join.
+        """
         await self._run(transcripts.clear(self._caller, self.name, conn))

@@ -26,24 +26,37 @@ class Transcript:
         return f"<{type(self).__name__} {self.name!r} of {self._caller.name!r}>"
 
     def read(self, *, after: str | None = None, last: int | None = None) -> list[Entry]:
-        """The entries, in the order in which their keys were first written.
+        """Read the entries.
 
         Args:
             after: Only the entries that follow the one with this key, if there is one.
             last: At most this many, from the end.
+
+        Returns:
+            The entries, in the order in which their keys were first written.
         """
         return self._run(transcripts.read(self._caller, self.name, after, last))
 
     def get(self, key: str) -> Any:
-        """The value of one entry, or None if there is no entry with this key."""
+        """Read one entry.
+
+        Args:
+            key: The entry's key.
+
+        Returns:
+            Its value, or None if there is no such entry.
+        """
         return self._run(transcripts.get(self._caller, self.name, key))
 
     def append(self, *values: object, conn: object = None) -> list[str]:
-        """Add values at the end in one commit, and return the keys that they were given.
+        """Add values at the end in one commit.
 
         Args:
             values: What to store. None raises `UnstorableValue`.
             conn: A connection whose transaction to join.
+
+        Returns:
+            The keys that they were given.
         """
         return self._run(transcripts.append(self._caller, self.name, values, conn))
 
@@ -68,5 +81,9 @@ class Transcript:
         return self._run(transcripts.write(self._caller, self.name, entries, expect, conn))
 
     def clear(self, *, conn: object = None) -> None:
-        """Delete every entry. The results that they held stay settled."""
+        """Delete every entry. The results that they held stay settled.
+
+        Args:
+            conn: A connection whose transaction to join.
+        """
         self._run(transcripts.clear(self._caller, self.name, conn))

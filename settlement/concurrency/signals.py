@@ -5,14 +5,38 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_users: set[object] = set()
+_users: dict[object, bool] = {}
+"""Who wants SIGTERM caught, and whether it has come since."""
 _preparations: dict[object, Callable[[], None]] = {}
+
+
+class _Terminated(SystemExit):
+    """Comes again if it is dropped while a block still wants it.
+
+    Finalizers swallow whatever is raised in them, and so do some callbacks of C extensions.
+    """
+
+    def __del__(self) -> None:
+        if _users:
+            timer = threading.Timer(0.05, _send_again)
+            timer.daemon = True
+            timer.start()
+
+
+def _send() -> None:
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
+def _send_again() -> None:
+    if _users:
+        _send()
 
 
 def _exit(number: int, frame: object) -> None:
     """Exit now or, if something must come first, send the signal again once that is done."""
     if not (preparations := list(_preparations.values())):
-        raise SystemExit(128 + number)
+        _users.update(dict.fromkeys(_users, True))
+        raise _Terminated(128 + number)
     _preparations.clear()
     threading.Thread(target=_prepare_then_exit, args=[preparations], daemon=True).start()
 
@@ -23,7 +47,7 @@ def _prepare_then_exit(preparations: list[Callable[[], None]]) -> None:
         thread.start()
     for thread in threads:
         thread.join()
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    _send()
 
 
 def _in_main_thread() -> bool:
@@ -33,13 +57,18 @@ def _in_main_thread() -> bool:
 def catch_sigterm(user: object) -> None:
     """Raise `SystemExit` on SIGTERM: only in the main thread, and with no handler of the user's."""
     if _in_main_thread() and signal.getsignal(signal.SIGTERM) in (signal.SIG_DFL, _exit):
-        _users.add(user)
+        _users[user] = False
         signal.signal(signal.SIGTERM, _exit)
+
+
+def termination(user: object) -> SystemExit | None:
+    """What SIGTERM has raised for this user, in case a library has turned that into an error."""
+    return SystemExit(128 + signal.SIGTERM) if _users.get(user) else None
 
 
 def release_sigterm(user: object) -> None:
     """Undo `catch_sigterm`, once every user has. Safe to repeat."""
-    _users.discard(user)
+    _users.pop(user, None)
     if not _users and _in_main_thread() and signal.getsignal(signal.SIGTERM) is _exit:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 

@@ -239,3 +239,34 @@ def test_sigterm_at_any_instant_ends_the_process_and_its_attempt(url):
                 processes[0].terminate()
                 assert exit_codes(processes) == [128 + signal.SIGTERM]
             assert ledger.get(task).outcome == "interrupted"
+
+
+class Finalizer:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+
+def swallow_sigterm():
+    sys.unraisablehook = lambda _: None
+    Finalizer()
+    time.sleep(120)
+
+
+def turn_sigterm_into_an_error():
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except SystemExit as exit:
+        raise ValueError("as pydantic does with what its callbacks raise") from exit
+
+
+@pytest.mark.parametrize("work", [swallow_sigterm, turn_sigterm_into_an_error])
+def test_sigterm_counts_though_its_exception_is_lost(url, work):
+    def produce():
+        with ledger.attempt(task):
+            work()
+
+    with Ledger(url) as ledger:
+        task = ledger.agent("chat").open("key")
+        with children(produce) as processes:
+            assert exit_codes(processes) == [128 + signal.SIGTERM]
+        assert ledger.get(task).outcome == "interrupted"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from projections.views import Invocation
 from settlement.concurrency.runtime import T
-from settlement.concurrency.signals import catch_sigterm, release_sigterm
+from settlement.concurrency.signals import catch_sigterm, release_sigterm, termination
 from settlement.domain import commands as c
 from settlement.domain.answers import Receipt
 from settlement.domain.errors import AlreadyEnded, AlreadyRunning, Fenced, NestedTransaction
@@ -105,10 +105,13 @@ class AttemptLease:
 
     async def end(self, error: BaseException | None) -> None:
         self.enclosure.leave()
+        terminated = termination(self) if isinstance(error, Exception) else None
         try:
-            await self._end(error)
+            await self._end(terminated or error)
         finally:
             release_sigterm(self)
+        if terminated:
+            raise terminated
 
     async def _end(self, error: BaseException | None) -> None:
         engine, token = self._engine, self.lease.token

@@ -111,6 +111,7 @@ def main() -> None:
         if options.from_nothing:
             with Ledger(options.url, create=False) as ledger, ledger.transaction() as conn:
                 conn.execute("DROP TABLE settlement_invocations")
+                conn.execute("DROP TABLE settlement_settled")
                 conn.execute("DROP TABLE settlement_agents")
             show_pass("rebuild, from no views", run("rebuild"), report["events"])
 

@@ -1,21 +1,26 @@
 """The stored views: a snapshot of each state, beside the columns that find it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 from settlement.domain import agent as agents
 from settlement.domain.errors import CorruptLedger
-from settlement.domain.identity import agent_id, label
-from settlement.domain.states import AgentState, InvocationState
-from settlement.domain.vocabulary import Kind, State
+from settlement.domain.identity import agent_id
+from settlement.domain.states import AgentState, Delivery, InvocationState, Request, ResultState
+from settlement.domain.vocabulary import Disposition, Kind, Outcome, Route, State
+
+MAX_REPLAYED = 32
 
 _INVOCATION = TypeAdapter(InvocationState)
 _AGENT = TypeAdapter(AgentState)
 
 
 class InvocationRow(NamedTuple):
+    """An invocation that is live."""
+
     id: str
+    stream: bytes
     agent: str
     state: str
     position: int
@@ -34,8 +39,28 @@ class AgentRow(NamedTuple):
     snapshot: str
 
 
-Labels = tuple[str | None, str | None, str | None]
-"""The columns by which a trail finds an event: its key or message, turn and work item."""
+class SettledRow(NamedTuple):
+    """What a settled invocation is found and counted by. Its state is replayed from the log.
+
+    Pruning its history deletes the row. A later repeat brings one back, with an empty `agent`.
+    """
+
+    stream: bytes
+    version: int
+    agent: str
+    target: str | None
+    callee: str | None
+    """The id of the agent that was called, if this is a call."""
+    outcome: str
+    route: str
+    disposition: str
+    duplicates: int
+    holds_bodies: int
+    opened_at: float
+    ended_at: float
+    settled_at: float
+    snapshot: str | None
+    """Only if it has too many events to replay at each read."""
 
 
 def call_queue(agent: str) -> str:
@@ -61,9 +86,15 @@ def queue_of(task: InvocationState) -> str | None:
     return work_queue(task.request.target) if offered else None
 
 
+def is_live(task: InvocationState) -> bool:
+    """Whether something may yet come of it: it is unsettled, or a call that is still reserved."""
+    return task.state is not State.SETTLED or task.call.state is State.ADMITTED
+
+
 def invocation_row(task: InvocationState) -> InvocationRow:
     return InvocationRow(
         task.id,
+        bytes.fromhex(task.id[4:]),
         agent_id(task.agent),
         str(task.state),
         task.delivery.position or task.request.position,
@@ -75,15 +106,46 @@ def invocation_row(task: InvocationState) -> InvocationRow:
     )
 
 
+def settled_row(task: InvocationState) -> SettledRow:
+    request, result, delivery, callee = task.request, task.result, task.delivery, task.callee
+    return SettledRow(
+        bytes.fromhex(task.id[4:]),
+        task.version,
+        request.agent if request.key else "",
+        request.target,
+        callee and agent_id(callee),
+        str(result.outcome),
+        str(delivery.route),
+        str(delivery.disposition),
+        task.duplicates,
+        int(task.holds_bodies),
+        request.opened_at,
+        result.persisted_at or 0.0,
+        delivery.settled_at or 0.0,
+        _INVOCATION.serializer.to_json(task).decode() if task.version > MAX_REPLAYED else None,
+    )
+
+
+def outline(row: SettledRow) -> InvocationState:
+    """As much of a settled invocation's state as its row holds, which is enough to count it."""
+    return InvocationState(
+        f"inv_{row.stream.hex()}",
+        row.version,
+        State.SETTLED,
+        row.duplicates,
+        Request(row.agent, target=row.target, opened_at=row.opened_at),
+        result=ResultState(Outcome(row.outcome), persisted_at=row.ended_at),
+        delivery=Delivery(
+            route=Route(row.route),
+            disposition=Disposition(row.disposition),
+            settled_at=row.settled_at,
+        ),
+    )
+
+
 def agent_row(agent: AgentState, stamp: int) -> AgentRow:
     snapshot = _AGENT.serializer.to_json(agent).decode()
     return AgentRow(agent_id(agent.name), stamp, agents.due_at(agent), agent.name, snapshot)
-
-
-def event_labels(facts: dict[str, Any]) -> Labels:
-    name = facts.get("key") or ("disposition" not in facts and facts.get("message_id"))
-    work_item = facts.get("work_item")
-    return label(name) if name else None, facts.get("turn"), work_item and label(work_item)
 
 
 def invocation_from(snapshot: str) -> InvocationState:
@@ -93,7 +155,7 @@ def invocation_from(snapshot: str) -> InvocationState:
         raise CorruptLedger("an invocation's view is damaged; run admin.rebuild()") from None
 
 
-def agent_from(snapshot: str) -> AgentState:
+def agent_from(snapshot: str | bytes) -> AgentState:
     try:
         return _AGENT.validate_json(snapshot)
     except ValidationError:

@@ -53,7 +53,8 @@ def stories(trail: Iterable[TrailEntry], now: datetime) -> list[Story]:
     """The trail's invocations, oldest first, each followed by those opened on its behalf."""
     streams: dict[str, list[TrailEntry]] = {}
     for entry in trail:
-        if entry.invocation_id:
+        # What is left of a pruned invocation has no beginning, and tells no story.
+        if entry.invocation_id and (entry.version == 1 or entry.invocation_id in streams):
             streams.setdefault(entry.invocation_id, []).append(entry)
     children: dict[str | None, list[tuple[str, list[TrailEntry]]]] = {}
     for id, stream in reversed(streams.items()):

@@ -1,26 +1,29 @@
 """The audit trail: every event, with the ids that tie it to its request and its settlement."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from projections.views import moment
-from settlement.domain import events as e, identity, invocation
+from settlement.domain import events as e, identity
 from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Body, State
 
 _SHOWN_APART = ("type", "at", "invocation_id")
-_TIMES = ("deadline", "until", "retry_at")
+_TIMES = ("deadline", "until", "retry_at", "before")
 
 
 @dataclass(frozen=True, slots=True)
 class TrailEntry:
     """One event. Its `facts` can also be read as attributes, such as `entry.message_id`."""
 
+    position: int
+    """Its place in the ledger's log. Positions rise, with gaps, and are never used twice."""
     event: str
     at: datetime
     agent: str
+    """The agent, or the invocation's owner. Empty for the record of a prune or a forget."""
     version: int
     facts: Mapping[str, Any]
     invocation_id: str | None = None
@@ -49,40 +52,25 @@ def _facts(event: e.Event) -> Mapping[str, Any]:
     return facts
 
 
-def invocation_entries(invocation_id: str, events: Iterable[e.Event]) -> list[TrailEntry]:
-    """An invocation's whole stream as entries."""
-    task, entries = InvocationState(invocation_id), []
-    for event in events:
-        task = invocation.evolve(task, event)
-        result_id = task.result_id
-        entries.append(
-            TrailEntry(
-                event=event.type,
-                at=moment(event.at),
-                agent=task.agent,
-                version=task.version,
-                invocation_id=task.id,
-                key=task.request.key,
-                state=task.state,
-                result_id=result_id,
-                settlement_id=result_id and identity.settlement_id(result_id),
-                facts=_facts(event),
-            )
-        )
-    return entries
-
-
-def agent_entry(version: int, event: e.AgentEvent) -> TrailEntry:
-    return TrailEntry(event.type, moment(event.at), event.agent, version, _facts(event))
-
-
-def timeline(streams: Iterable[Sequence[TrailEntry]]) -> list[TrailEntry]:
-    """Streams merged by time. Each keeps its own order, even if the clock stepped back."""
-    keyed = []
-    for stream in streams:
-        latest = None
-        for entry in stream:
-            latest = entry.at if latest is None else max(latest, entry.at)
-            keyed.append((latest, entry))
-    keyed.sort(key=lambda pair: pair[0])
-    return [entry for _, entry in keyed]
+def entry(
+    position: int, version: int, event: e.Event, task: InvocationState | None = None
+) -> TrailEntry:
+    """An event as an entry. That of an invocation comes with the state that it led to."""
+    at, facts = moment(event.at), _facts(event)
+    if task is None:
+        agent = event.agent if isinstance(event, e.AgentEvent) else ""
+        return TrailEntry(position, event.type, at, agent, version, facts)
+    result_id = task.result_id
+    return TrailEntry(
+        position,
+        event.type,
+        at,
+        task.agent,
+        version,
+        facts,
+        task.id,
+        task.request.key,
+        task.state,
+        result_id,
+        result_id and identity.settlement_id(result_id),
+    )

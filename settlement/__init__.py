@@ -42,7 +42,10 @@ _EXPORTS = {
     "settlement.ledger.api.sync.agent": "Agent Turn",
     "settlement.ledger.api.sync.attempt": "Attempt",
     "settlement.ledger.api.sync.ledger": "Ledger",
-    "settlement.ledger.admin.transfer": "TransferReport",
+    "settlement.ledger.admin.exporting": "TransferReport",
+    "settlement.ledger.admin.forgetting": "ForgetReport",
+    "settlement.ledger.admin.rekeying": "RekeyReport",
+    "settlement.ledger.application.application": "LedgerApplication",
     "settlement.producers.command": "CommandOptions start_command start_command_async",
     "settlement.producers.worker": "Worker",
 }
@@ -116,8 +119,10 @@ if TYPE_CHECKING:
         Status as Status,
     )
     from settlement.ledger.admin.erasure import PruneReport as PruneReport
+    from settlement.ledger.admin.exporting import TransferReport as TransferReport
+    from settlement.ledger.admin.forgetting import ForgetReport as ForgetReport
     from settlement.ledger.admin.rebuild import RebuildReport as RebuildReport
-    from settlement.ledger.admin.transfer import TransferReport as TransferReport
+    from settlement.ledger.admin.rekeying import RekeyReport as RekeyReport
     from settlement.ledger.api.aio.agent import AsyncAgent as AsyncAgent, AsyncTurn as AsyncTurn
     from settlement.ledger.api.aio.attempt import AsyncAttempt as AsyncAttempt
     from settlement.ledger.api.aio.ledger import AsyncLedger as AsyncLedger
@@ -126,6 +131,7 @@ if TYPE_CHECKING:
     from settlement.ledger.api.sync.attempt import Attempt as Attempt
     from settlement.ledger.api.sync.ledger import Ledger as Ledger
     from settlement.ledger.api.sync.transcript import Transcript as Transcript
+    from settlement.ledger.application.application import LedgerApplication as LedgerApplication
     from settlement.ledger.audit.findings import Problem as Problem
     from settlement.ledger.audit.verify import VerifyReport as VerifyReport
     from settlement.ledger.operations.expiry import SweepReport as SweepReport

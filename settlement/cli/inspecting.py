@@ -9,7 +9,7 @@ import typer
 
 from settlement.cli import options, terminal
 from settlement.cli.exits import Exit
-from settlement.cli.options import Db, Json, Ref, Schema
+from settlement.cli.options import At, Db, Json, Ref, Schema
 from settlement.domain.errors import InvalidArgument, UnknownInvocation
 from settlement.domain.vocabulary import State
 
@@ -28,12 +28,22 @@ def _selection(ledger: "Ledger", subject: str | None, agent: str | None) -> dict
     """A subject that looks like no id is an agent's name."""
     ref = None
     if subject is not None and subject.strip().lower().startswith(_ID_PREFIXES):
-        ref = options.full_id(ledger, subject)
+        ref = _as_given(ledger, subject)
     elif subject is not None and agent is not None:
         raise InvalidArgument(f"{subject!r} is no id, and --agent already names an agent")
     elif subject is not None:
         agent = subject
     return {"ref": ref, "agent": agent and options.known_agent(ledger, agent)}
+
+
+def _as_given(ledger: "Ledger", prefix: str) -> str:
+    """The whole id of the same sort. A task's id means its current run, and a result's its own."""
+    id = options.full_id(ledger, prefix)
+    if prefix.strip().lower().startswith("inv_"):
+        return id
+    from settlement.ledger.audit import diagnosis
+
+    return diagnosis.state_of(options.resources(ledger), id).result_id or id
 
 
 def _now(ledger: "Ledger") -> datetime:
@@ -50,12 +60,14 @@ def trail(
     message: Annotated[str | None, typer.Option(help="Only what is in this message.")] = None,
     children: Annotated[bool, typer.Option(help="Follow nested calls.")] = True,
     html: Annotated[Path | None, typer.Option(dir_okay=False, help="Write a page here.")] = None,
+    at: At = None,
     as_json: Json = False,
     schema: Schema = None,
 ) -> None:
     """Show every event of an invocation, agent, key, turn, work item or message."""
     from projections.stories import stories
     from settlement.cli import timeline
+    from settlement.ledger.audit.spool import by_invocation
 
     if subject and subject.startswith("trn_") and turn is None:
         subject, turn = None, subject
@@ -70,19 +82,24 @@ def trail(
             work_item=work_item,
             message_id=message,
             children=children,
+            at=at,
         )
-        told = stories(entries, _now(ledger))
+        now = _now(ledger)
     if not entries:
         raise UnknownInvocation(f"no event matches {' and '.join(map(repr, given))}")
+    if at is not None:
+        now = at if isinstance(at, datetime) else entries[-1].at
+    told = (story for batch in by_invocation(entries) for story in stories(batch, now))
     if html:
         from settlement.cli.page import page
 
-        html.write_text(page(" · ".join(given), entries, told), encoding="utf-8")
+        whole = stories(entries, now)
+        html.write_text(page(" · ".join(given), entries, whole), encoding="utf-8")
     if as_json:
-        summaries = [terminal.fields(story) | {"time_in": story.time_in} for story in told]
-        terminal.print_json({"events": entries, "invocations": summaries})
+        summaries = (terminal.fields(story) | {"time_in": story.time_in} for story in told)
+        terminal.print_json_lists(events=entries, invocations=summaries)
     elif html:
-        terminal.say(f"Wrote {len(entries):,} events of {len(told):,} invocations to {html}")
+        terminal.say(f"Wrote {len(entries):,} events of {len(whole):,} invocations to {html}")
     else:
         timeline.show(entries, told)
 
@@ -91,6 +108,7 @@ def why(
     db: Db,
     subject: Subject = None,
     agent: Annotated[str | None, typer.Option(help="An agent, whatever its name.")] = None,
+    at: At = None,
     as_json: Json = False,
     schema: Schema = None,
 ) -> None:
@@ -98,7 +116,7 @@ def why(
     if (subject is None) == (agent is None):
         raise InvalidArgument("give one id, or one agent's name")
     with options.existing(db, schema) as ledger:
-        explanation = ledger.audit.why(**_selection(ledger, subject, agent))
+        explanation = ledger.audit.why(**_selection(ledger, subject, agent), at=at)
     if as_json:
         terminal.print_json(explanation)
     else:
@@ -120,8 +138,8 @@ def tasks(
     schema: Schema = None,
 ) -> None:
     """List the invocations that were opened last, newest first."""
-    from projections import views
     from projections.stories import duration
+    from settlement.cli import listing
     from settlement.ledger.audit.diagnosis import newest
 
     with options.existing(db, schema) as ledger:
@@ -129,28 +147,11 @@ def tasks(
         found, now = newest(options.resources(ledger), agent, state, limit + 1), _now(ledger)
     listed = found[:limit]
     if as_json:
-        rows = [terminal.fields(views.invocation(task, None, None)) for task in listed]
-        for row, task in zip(rows, listed, strict=True):
-            del row["input"], row["progress"], row["created"]
-            row["opened_at"] = views.moment(task.request.opened_at)
-        terminal.print_json(rows)
+        terminal.print_json(map(listing.fields, listed))
     else:
-        ages = [duration(now.timestamp() - task.request.opened_at) for task in listed]
         terminal.table(
-            [
-                (
-                    x.id,
-                    x.agent,
-                    x.request.key,
-                    x.request.target,
-                    x.state,
-                    x.result.outcome,
-                    x.delivery.disposition,
-                    age,
-                )
-                for x, age in zip(listed, ages, strict=True)
-            ],
-            header=("ID", "AGENT", "KEY", "TARGET", "STATE", "OUTCOME", "DISPOSITION", "AGE"),
+            [(*listing.row(x), duration(now.timestamp() - x.request.opened_at)) for x in listed],
+            header=(*listing.HEADER, "AGE"),
         )
     if len(found) > limit:
         terminal.say(f"There are more than these {limit}; raise --limit.", err=True)
@@ -165,9 +166,11 @@ def show(
 ) -> None:
     """Show an invocation with its input, its result, and any that came too late."""
     with options.existing(db, schema, bodies=True) as ledger:
-        task = ledger.get(options.full_id(ledger, ref))
+        task = ledger.get(named := _as_given(ledger, ref))
+        if named == task.task_id:
+            task = ledger.get(named, current=True)
         readable = task.route is not None and not task.erased
-        result = ledger.agent(task.agent).result(task.id) if readable or value else None
+        result = ledger.agent(task.agent).result(task) if readable or value else None
         evidence = [] if value else ledger.audit.evidence(task.id)
     if result and value:
         (terminal.print_json if as_json else terminal.print_value)(result.value)

@@ -8,7 +8,7 @@ from typing import Annotated, cast
 
 import typer
 
-from settlement.cli import demo, inspecting, maintaining, options, producing, terminal
+from settlement.cli import demo, following, inspecting, maintaining, options, producing, terminal
 from settlement.cli.exits import code_for
 from settlement.domain.errors import SettlementError, WrongKey
 
@@ -40,7 +40,7 @@ def _before_any_command(
 
 def _panel(title: str, *commands: Callable[..., None]) -> None:
     for command in commands:
-        app.command(command.__name__.rstrip("_"), rich_help_panel=title)(command)
+        app.command(command.__name__.rstrip("_").replace("_", "-"), rich_help_panel=title)(command)
 
 
 _panel("Try it", demo.demo)
@@ -48,6 +48,9 @@ _panel(
     "Look",
     inspecting.trail,
     inspecting.why,
+    following.log,
+    following.follow,
+    following.as_of,
     inspecting.tasks,
     inspecting.show,
     inspecting.stats,
@@ -65,11 +68,14 @@ _panel(
 )
 _panel(
     "Maintain",
+    maintaining.seal,
     maintaining.verify,
     maintaining.rebuild,
     maintaining.sweep,
     maintaining.prune,
     maintaining.erase,
+    maintaining.forget,
+    maintaining.rekey,
     maintaining.migrate,
     maintaining.adopt,
     maintaining.schema,

@@ -1,6 +1,7 @@
 """The commands that check, mend, trim and move a ledger."""
 
 import sys
+from contextlib import closing
 from enum import StrEnum
 from typing import Annotated
 
@@ -9,7 +10,7 @@ import typer
 from settlement.cli import options, terminal
 from settlement.cli.exits import Exit
 from settlement.cli.options import Db, Json, Refs, Schema
-from settlement.domain.errors import InvalidArgument
+from settlement.domain.errors import InvalidArgument, WrongKey
 
 
 class Dialect(StrEnum):
@@ -17,10 +18,22 @@ class Dialect(StrEnum):
     POSTGRESQL = "postgresql"
 
 
-def verify(db: Db, as_json: Json = False, schema: Schema = None) -> None:
+def seal(db: Db, as_json: Json = False, schema: Schema = None) -> None:
+    """Print a line that pins the log as it is now, for `verify --seal`. Keep it elsewhere."""
+    with options.existing(db, schema) as ledger, terminal.progress("Sealing", "streams") as bar:
+        text = ledger.audit.seal(progress=bar)
+    terminal.report({"seal": text}, as_json, text)
+
+
+def verify(
+    db: Db,
+    seal: Annotated[str | None, typer.Option(help="Also check the log against this seal.")] = None,
+    as_json: Json = False,
+    schema: Schema = None,
+) -> None:
     """Replay the log against the rules, the bodies and the views. Exits 1 on any problem."""
     with options.existing(db, schema, bodies=True) as ledger, terminal.progress("Verifying") as bar:
-        found = ledger.audit.verify(progress=bar)
+        found = ledger.audit.verify(seal=seal, progress=bar)
     if as_json:
         terminal.print_json({"ok": found.ok} | terminal.fields(found))
     else:
@@ -30,6 +43,8 @@ def verify(db: Db, as_json: Json = False, schema: Schema = None) -> None:
             f"agents: {found.agents:,}; problems: {len(found.problems):,}.",
             colour="green" if found.ok else "red",
         )
+        if seal is not None and found.ok:
+            terminal.say(f"The seal holds. Prunes and forgets since: {len(found.removals):,}.")
         if any(problem.kind == "projection" for problem in found.problems):
             terminal.say("To mend the views: settlement rebuild", colour="cyan")
     if not found.digests_checked:
@@ -58,12 +73,15 @@ def sweep(db: Db, as_json: Json = False, schema: Schema = None) -> None:
 def prune(
     db: Db,
     older_than: Annotated[float, options.duration("Such as 30d.", needs_unit=True)],
+    history: Annotated[
+        bool, typer.Option("--history", help="Also delete their events, and old turns.")
+    ] = False,
     as_json: Json = False,
     schema: Schema = None,
 ) -> None:
     """Delete the bodies of results that were settled long ago. Their identities stay."""
     with options.existing(db, schema) as ledger, terminal.progress("Pruning", "invocations") as bar:
-        done = ledger.admin.prune(older_than, progress=bar)
+        done = ledger.admin.prune(older_than, history, progress=bar)
     terminal.report(done, as_json, f"Invocations pruned: {done.pruned:,}.")
 
 
@@ -74,12 +92,47 @@ def erase(refs: Refs, db: Db, as_json: Json = False, schema: Schema = None) -> N
     terminal.report({"erased": erased}, as_json, f"Invocations erased: {erased:,}.")
 
 
+def forget(
+    agent: Annotated[str, typer.Argument(help="The agent's name.")],
+    db: Db,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask at a terminal.")] = False,
+    as_json: Json = False,
+    schema: Schema = None,
+) -> None:
+    """End an agent's work, and remove it and all that was opened for it, for good."""
+    with options.existing(db, schema) as ledger:
+        if sys.stdin.isatty() and not yes:
+            typer.confirm(f"Remove agent {agent!r} for good?", abort=True, err=True)
+        done = ledger.admin.forget(agent)
+    text = f"Agents forgotten: {done.agents:,}; invocations: {done.invocations:,}."
+    terminal.report(done, as_json, text if done.agents else f"There is no agent {agent!r}.")
+
+
+def rekey(db: Db, as_json: Json = False, schema: Schema = None) -> None:
+    """Encrypt the ledger under the key in SETTLEMENT_NEW_CIPHER_KEY. Safe to run again."""
+    if not (new := options.cipher(options.NEW_KEY)):
+        raise InvalidArgument(
+            f"put the new key in {options.NEW_KEY}, and the present one, if any, in {options.KEY}"
+        )
+    try:
+        ledger = options.existing(db, schema, bodies=True)
+    except WrongKey:  # An earlier run may have finished. If not, `rekey` refuses too.
+        ledger = options.existing(db, schema)
+    with ledger, terminal.progress("Encrypting", "bodies") as bar:
+        done = ledger.admin.rekey(new, progress=bar)
+    text = f"Bodies encrypted: {done.rekeyed:,}. From now on, put the new key in {options.KEY}."
+    terminal.report(done, as_json, text)
+
+
 def migrate(db: Db, as_json: Json = False, schema: Schema = None) -> None:
     """Create a ledger, or bring one up to this release's format."""
+    from settlement.ledger.engine.resources import Resources
     from settlement.store.schema import FORMAT
 
-    with options.connect(db, schema, create=True) as ledger:
-        encrypted = options.resources(ledger).codec.encrypted
+    resources = Resources(db, lease=30, schema=schema, create=True, cipher=options.cipher())
+    with closing(resources), terminal.progress("Migrating") as bar:
+        resources.open(bar)
+    encrypted = resources.codec.encrypted
     text = f"The ledger has format {FORMAT}, and is {'' if encrypted else 'not '}encrypted."
     terminal.report({"format": FORMAT, "encrypted": encrypted}, as_json, text)
 
@@ -139,11 +192,11 @@ def import_(
     schema: Schema = None,
 ) -> None:
     """Check an export and load it into a new ledger: all or nothing, and repeatable."""
-    from settlement.ledger.admin import transfer
+    from settlement.ledger.admin import importing
 
     # Before connecting: a new ledger would take a wrong key for good.
-    export = transfer.open_export(file, options.cipher())
+    export = importing.open_export(file, options.cipher())
     with options.connect(db, schema, create=True) as ledger, terminal.progress("Importing") as bar:
-        done = transfer.load(ledger._engine, export, bar)
+        done = importing.load(ledger._engine, export, bar)
     verb = "Already there" if done.duplicate else "Imported"
     terminal.report(done, as_json, f"{verb}: {done.events:,} events, {done.bodies:,} bodies.")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from settlement.ledger.engine.resources import Resources
 
 DB, SCHEMA, KEY = "SETTLEMENT_DB", "SETTLEMENT_SCHEMA", "SETTLEMENT_CIPHER_KEY"
+NEW_KEY = "SETTLEMENT_NEW_CIPHER_KEY"
 
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(rf"(\d+(?:\.\d+)?) *({'|'.join(_UNITS)})")
@@ -72,9 +75,11 @@ def known_agent(ledger: settlement.Ledger, name: str) -> str:
 
 def by_owner(ledger: settlement.Ledger, prefixes: list[str]) -> dict[str, list[str]]:
     """Whole ids, under the agents that opened them."""
+    from settlement.ledger.audit import diagnosis
+
     owned: dict[str, list[str]] = {}
     for id in dict.fromkeys([full_id(ledger, prefix) for prefix in prefixes]):
-        owned.setdefault(ledger.audit.trail(id)[0].agent, []).append(id)
+        owned.setdefault(diagnosis.state_of(resources(ledger), id).agent, []).append(id)
     return owned
 
 
@@ -94,19 +99,49 @@ def duration(help: str, *, needs_unit: bool = False) -> Any:
     return typer.Option(parser=_age if needs_unit else _seconds, metavar="DURATION", help=help)
 
 
-def cipher() -> Cipher | None:
+def cipher(variable: str = KEY) -> Cipher | None:
     """The key has no option: every user of a machine can read command lines."""
-    if (key := os.environ.get(KEY)) is None:
+    if (key := os.environ.get(variable)) is None:
         return None
     from eventsourcing.utils import Environment
 
     try:
         from eventsourcing.cryptography import AESCipher
     except ImportError:
-        raise MissingExtra(f"{KEY} is set; install settlement with its `cipher` extra") from None
+        raise MissingExtra(
+            f"{variable} is set; install settlement with its `cipher` extra"
+        ) from None
     try:
         return AESCipher(Environment(env={AESCipher.CIPHER_KEY: key}))
     except (ValueError, OSError):
         raise InvalidArgument(
-            f"{KEY} must be 16, 24 or 32 bytes in Base64, as from `openssl rand -base64 32`"
+            f"{variable} must be 16, 24 or 32 bytes in Base64, as from `openssl rand -base64 32`"
         ) from None
+
+
+def _point(text: str) -> int | datetime:
+    """A position, an ISO date and time, a time of day today, or a duration ago."""
+    plain = text.strip()
+    if plain.isascii() and plain.isdecimal():
+        return int(plain)
+    ago = plain.lower().removesuffix("ago").strip().removeprefix("-")
+    with suppress(ValueError, OverflowError):
+        if _DURATION.fullmatch(ago) and ago[-1].isalpha():
+            return datetime.now(UTC) - timedelta(seconds=_seconds(ago))
+        spelt = re.sub(r" ?(utc|z)$", "Z", plain, flags=re.IGNORECASE).upper()
+        spelt = re.sub(r"(^|[ T])(\d):", r"\g<1>0\2:", spelt)
+        if re.match(r"\d\d:", spelt):
+            moment = datetime.combine(datetime.now().date(), time.fromisoformat(spelt))
+        else:
+            moment = datetime.fromisoformat(spelt)
+        return moment.astimezone()
+    raise typer.BadParameter(
+        f"{text!r} is neither a position nor a time such as 14:05, 2027-01-04T14:05Z or 2h"
+    )
+
+
+_POINTS = "A position in the log, or a time such as 14:05, 2027-01-04T14:05Z or 2h (ago)."
+
+POINT = typer.Argument(parser=_point, metavar="POSITION_OR_TIME", help=_POINTS)
+
+At = Annotated[Any, typer.Option(parser=_point, metavar="POSITION_OR_TIME", help=_POINTS)]

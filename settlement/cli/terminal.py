@@ -9,6 +9,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import typer
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _WIDEST = 44
 """A longer cell is printed whole, but does not push the other rows' columns aside."""
+
+_ALIGNED = 10_000
+"""Rows that are held back to line up their columns."""
 
 _COLOURS = {
     "green": "Settled settled delivered succeeded",
@@ -46,18 +50,18 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
     """One line a row, never wrapped or cut, so that ids can be copied and `grep` works."""
     from rich.cells import cell_len
 
-    lines = [["-" if cell is None else inert(cell) for cell in row] for row in rows]
-    lines = [list(header), *lines] if header else lines
-    widths = [min(max(map(cell_len, column)), _WIDEST) for column in zip(*lines, strict=True)]
-
     def padded(cell: str, width: int) -> str:
         colour = _COLOUR_OF.get(cell)
         return (typer.style(cell, fg=colour) if colour else cell) + " " * (width - cell_len(cell))
 
-    text = ["  ".join(map(padded, line, widths)).rstrip() for line in lines]
-    if header:
-        text[0] = typer.style(text[0], dim=True)
-    typer.echo("\n".join([*text, ""]), nl=False)
+    cells = (["-" if cell is None else inert(cell) for cell in row] for row in rows)
+    remaining = chain([list(header)] if header else [], cells)
+    while lines := list(islice(remaining, _ALIGNED)):
+        widths = [min(max(map(cell_len, column)), _WIDEST) for column in zip(*lines, strict=True)]
+        text = ["  ".join(map(padded, line, widths)).rstrip() for line in lines]
+        if header:
+            text[0], header = typer.style(text[0], dim=True), ()
+        typer.echo("\n".join(text))
 
 
 def plain(value: object) -> object:
@@ -84,6 +88,16 @@ def fields(record: object) -> dict[str, object]:
 
 def print_json(value: object) -> None:
     typer.echo(json.dumps(plain(value)))
+
+
+def print_json_lists(**lists: Iterable[object]) -> None:
+    """One JSON object of lists, written as they come, however long they are."""
+    for number, (name, items) in enumerate(lists.items()):
+        sys.stdout.write(f'{", " if number else "{"}"{name}": [')
+        for place, item in enumerate(items):
+            sys.stdout.write(", " * bool(place) + json.dumps(plain(item)))
+        sys.stdout.write("]")
+    typer.echo("}")
 
 
 def print_value(value: object) -> None:

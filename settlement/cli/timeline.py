@@ -1,7 +1,8 @@
 """A trail in words, for the terminal and for the page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import datetime
+from itertools import chain
 
 from projections.stories import Story, duration
 from projections.trail import TrailEntry
@@ -9,6 +10,7 @@ from settlement.cli import terminal
 
 # Shown in a column of their own, or of use to the reducers alone. `--json` has them all.
 _OMITTED = {"agent", "key", "position", "activity", "silence", "generation", "trace", "route"}
+_OMITTED |= {"digest"}
 _USUAL = {"run": 1, "max_attempts": 1}
 _DEEPEST = 12
 
@@ -57,14 +59,16 @@ def branch(story: Story) -> str:
     return indent + story.key + (f" → {story.target}" if story.target else "")
 
 
-def show(trail: Sequence[TrailEntry], stories: Sequence[Story]) -> None:
-    terminal.table(
-        [(clock_time(x.at), x.agent, x.key, x.event, facts(x)) for x in trail],
-        header=("TIME (UTC)", "AGENT", "KEY", "EVENT", "FACTS"),
-    )
-    if stories:
+def row(entry: TrailEntry) -> tuple[object, ...]:
+    return clock_time(entry.at), entry.agent or None, entry.key or None, entry.event, facts(entry)
+
+
+def show(trail: Iterable[TrailEntry], stories: Iterable[Story]) -> None:
+    terminal.table(map(row, trail), header=("TIME (UTC)", "AGENT", "KEY", "EVENT", "FACTS"))
+    rest = iter(stories)
+    if first := next(rest, None):
         terminal.say()
         terminal.table(
-            [(x.id, branch(x), x.state, fate(x) or None, times(x)) for x in stories],
+            ((x.id, branch(x), x.state, fate(x) or None, times(x)) for x in chain([first], rest)),
             header=("INVOCATION", "KEY → TARGET", "STATE", "FATE", "TIME SPENT"),
         )

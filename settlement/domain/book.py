@@ -82,7 +82,7 @@ class Book(Contents):
                 tasks[id] = invocation.evolve(tasks.get(id) or InvocationState(id), event)
             elif isinstance(event, e.AgentEvent):
                 book.agents[event.agent] = agents.evolve(book.agent(event.agent), event)
-            else:
+            elif not isinstance(event, e.LedgerEvent):
                 raise CorruptLedger(f"{checks.shown(event)} is no event; see events.from_json")
             book._note_use(event)
         for task in tasks.values():

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from settlement.domain.errors import CorruptLedger
-from settlement.domain.identity import agent_id
+from settlement.domain.identity import LEDGER, agent_id
 from settlement.domain.vocabulary import Binding, Body, Disposition, Mode, Outcome, Reason, Route
 
 TOPICS: dict[str, type["Event"]] = {}
@@ -446,3 +446,31 @@ class Closed(AgentEvent):
     """The agent is gone for good."""
 
     type: Literal["Closed"] = "Closed"
+
+
+# What was removed from a ledger's log. A book has no rule about these.
+
+
+class LedgerEvent(Event):
+    """Events of `invocations` were removed. `digest` accounts for what is left in their place."""
+
+    invocations: int
+    digest: str
+
+    @property
+    def stream(self) -> str:
+        return LEDGER
+
+
+class HistoryPruned(LedgerEvent):
+    """Some of the invocations and turns that were over `before` a time lost their events."""
+
+    type: Literal["HistoryPruned"] = "HistoryPruned"
+    before: float
+
+
+class Forgotten(LedgerEvent):
+    """These agents were removed, with all that was opened for them."""
+
+    type: Literal["Forgotten"] = "Forgotten"
+    agent_ids: tuple[str, ...]

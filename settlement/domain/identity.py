@@ -4,10 +4,14 @@ import re
 from functools import lru_cache
 from hashlib import sha256
 
+from settlement.domain.checks import shown
 from settlement.domain.errors import InvalidName, UnknownInvocation
 from settlement.domain.vocabulary import Outcome
 
 MAX_NAME = 1024
+
+LEDGER = "agt_" + "0" * 32
+"""The stream of the ledger's own events. No name has this id."""
 
 _LETTERS = {
     Outcome.SUCCEEDED: "s",
@@ -74,7 +78,7 @@ def invocation_of(reference: object) -> str:
     found = _REFERENCE.fullmatch(reference) if isinstance(reference, str) else None
     if found is None:
         raise UnknownInvocation(
-            f"{reference!r:.80} is not an invocation, result or settlement id; "
+            f"{shown(reference)} is not an invocation, result or settlement id; "
             "pass the whole id that open or a wait returned"
         )
     return f"inv_{found[1] or found[2]}"

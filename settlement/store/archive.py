@@ -1,10 +1,15 @@
-"""The export's format: JSON Lines with a header, the log, the bodies, and counts at the end."""
+"""The export's format: JSON Lines with a header, the ledger's data, and counts at the end.
+
+An export of format 1 has only events and bodies, and its events have no positions.
+"""
 
 import re
 from base64 import b64decode
 from codecs import BOM_UTF8
+from collections import Counter
 from collections.abc import Iterator
-from typing import IO, Annotated, Literal, NamedTuple
+from io import TextIOBase
+from typing import IO, Annotated, Literal, NamedTuple, NotRequired
 
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
@@ -18,6 +23,10 @@ MAX_LINE = MAX_BYTES * 3 // 2
 MAX_STATE = 16 * 1024 * 1024
 
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
+_Position = Annotated[int, Field(gt=0, lt=2**47)]
+_Stream = Annotated[str, Field(pattern="^(inv_[0-9a-f]{38}|agt_[0-9a-f]{32})$")]
+_Hex = Annotated[str, Field(pattern="^([0-9a-f]{2})*$", max_length=MAX_STATE)]
+_Name = Annotated[str, Field(pattern="^[^\\x00]+$", max_length=250)]
 
 
 class Header(TypedDict):
@@ -29,30 +38,66 @@ class Header(TypedDict):
 
 class EventLine(TypedDict):
     type: Literal["event"]
-    stream: Annotated[str, Field(pattern="^(inv_[0-9a-f]{38}|agt_[0-9a-f]{32})$")]
-    version: _Count
+    stream: _Stream
+    version: Annotated[int, Field(ge=0, lt=2**31)]
     topic: Annotated[str, Field(max_length=100)]
     state: Annotated[str, Field(max_length=MAX_STATE)]
     """JSON as text, so that a tool which rewrites numbers or key order breaks no checksum."""
     checksum: _Count
+    position: NotRequired[_Position]
 
 
 class BodyLine(TypedDict):
     type: Literal["body"]
-    invocation: Annotated[str, Field(pattern="^inv_[0-9a-f]{38}$")]
+    invocation: _Stream
+    """Or an agent's id, for the error of its last turn."""
     slot: Annotated[str, Field(pattern="^[a-z0-9:]{1,100}$")]
     data: str
+
+
+class PrunedLine(TypedDict):
+    type: Literal["pruned"]
+    stream: _Stream
+    position: Annotated[int, Field(ge=0, lt=2**47)]
+    state: _Hex | None
+    digests: _Hex
+
+
+class KeyLine(TypedDict):
+    type: Literal["key"]
+    stream: _Stream
+    digest: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+
+
+class SealLine(TypedDict):
+    type: Literal["seal"]
+    position: _Position
+
+
+class TranscriptLine(TypedDict):
+    type: Literal["transcript"]
+    position: _Position
+    agent: Annotated[str, Field(pattern="^agt_[0-9a-f]{32}$")]
+    name: _Name
+    key: _Name
+    written_at: Annotated[float, Field(ge=0, lt=2e11)]
+    data: str
+    checksum: _Count
+    """Of the data, for which no event has a digest."""
 
 
 class End(TypedDict):
     type: Literal["end"]
     events: _Count
     bodies: _Count
+    others: NotRequired[_Count]
 
 
-Line = Header | EventLine | BodyLine | End
+Content = EventLine | BodyLine | PrunedLine | KeyLine | SealLine | TranscriptLine
 
-Contents = Iterator[tuple[int, EventLine | BodyLine]]
+Line = Header | Content | End
+
+Contents = Iterator[tuple[int, Content]]
 """The numbered lines up to the end, which must account for them all."""
 
 
@@ -87,7 +132,7 @@ def read(file: IO[bytes]) -> Export:
     return Export(header, _counted(lines))
 
 
-def data_of(number: int, line: BodyLine) -> bytes:
+def data_of(number: int, line: BodyLine | TranscriptLine) -> bytes:
     try:
         return b64decode(line["data"], validate=True)
     except ValueError:
@@ -95,7 +140,7 @@ def data_of(number: int, line: BodyLine) -> bytes:
 
 
 def _counted(lines: Iterator[tuple[int, Line]]) -> Contents:
-    seen = {"event": 0, "body": 0}
+    seen = Counter[str]()
     for number, line in lines:
         if line["type"] == "settlement":
             raise refusal(f"line {number} is a second header")
@@ -105,6 +150,8 @@ def _counted(lines: Iterator[tuple[int, Line]]) -> Contents:
                     f"line {number} counts {line['events']} events and {line['bodies']} bodies, "
                     f"but the file has {seen['event']} and {seen['body']}"
                 )
+            if seen.total() != line["events"] + line["bodies"] + line.get("others", 0):
+                raise refusal(f"line {number} does not count the file's {seen.total()} lines")
             if extra := next(lines, None):
                 raise refusal(f"line {extra[0]} comes after the export's end")
             return
@@ -132,3 +179,8 @@ def _parsed(number: int, text: bytes) -> Line:
         first = error.errors(include_input=False)[0]
         cause = ": ".join([*map(str, first["loc"][1:]), first["msg"].replace("line 1 ", "")])
         raise refusal(f"line {number} is not a line of an export in UTF-8 ({cause:.200})") from None
+
+
+def check_binary(file: object, method: str, mode: str) -> None:
+    if isinstance(file, TextIOBase) or not hasattr(file, method):
+        raise InvalidArgument(f'expected a binary file, as from open(path, "{mode}")')

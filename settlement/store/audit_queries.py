@@ -1,10 +1,23 @@
 """The queries of audits and maintenance. Those that end in `_PAGE` are for `scan`."""
 
-from settlement.store.queries import AGENT_COLUMNS, EVENT_COLUMNS, INVOCATION_COLUMNS, SMALL_BODY
+from settlement.store.queries import (
+    AGENT_COLUMNS,
+    INVOCATION_COLUMNS,
+    LOG_COLUMNS,
+    SETTLED_COLUMNS,
+    SMALL_BODY,
+    replacing,
+)
 
-EVENTS_PAGE = f"""
-SELECT {EVENT_COLUMNS} FROM settlement_events
+_BY_STREAM = "WHERE stream > :key AND stream < :end ORDER BY stream LIMIT :limit"
+
+LOG_PAGE = f"""
+SELECT {LOG_COLUMNS} FROM settlement_log
 WHERE (stream, version) > (:key, :subkey) AND stream < :end ORDER BY stream, version LIMIT :limit"""
+
+PRUNED_PAGE = f"SELECT stream, position, state, digests FROM settlement_pruned {_BY_STREAM}"
+
+SETTLED_PAGE = f"SELECT {SETTLED_COLUMNS} FROM settlement_settled {_BY_STREAM}"
 
 AGENTS_PAGE = f"""
 SELECT {AGENT_COLUMNS} FROM settlement_agents
@@ -14,45 +27,82 @@ INVOCATIONS_PAGE = f"""
 SELECT {INVOCATION_COLUMNS} FROM settlement_invocations
 WHERE id > :key AND id < :end ORDER BY id LIMIT :limit"""
 
-# A large body is left for `BODY`, so that a page's size has a bound.
-BODIES_PAGE = f"""
-SELECT invocation, slot, CASE WHEN length(data) <= {SMALL_BODY} THEN data END
-FROM settlement_bodies
-WHERE (invocation, slot) > (:key, :subkey) AND invocation < :end
-ORDER BY invocation, slot LIMIT :limit"""
+# A large body is left to be read by itself, so that a page's size has a bound.
+_IF_SMALL = f"CASE WHEN length(data) <= {SMALL_BODY} THEN data END"
 
-BODY = "SELECT data FROM settlement_bodies WHERE invocation = :id AND slot = :slot"
+BODIES_PAGE = f"""
+SELECT stream, slot, {_IF_SMALL} FROM settlement_bodies
+WHERE (stream, slot) > (:key, :subkey) AND stream < :end AND part = 0
+ORDER BY stream, slot LIMIT :limit"""
+
+TRANSCRIPTS_PAGE = f"""
+SELECT position, agent, name, key, written_at, {_IF_SMALL} FROM settlement_transcripts
+WHERE position > :key ORDER BY position LIMIT :limit"""
+
+TRANSCRIPT_DATA = "SELECT data FROM settlement_transcripts WHERE position = :position"
+
+KEYS_PAGE = """
+SELECT stream, digest FROM settlement_keys
+WHERE (stream, digest) > (:key, :subkey) ORDER BY stream, digest LIMIT :limit"""
+
+# The log in order.
+
+_BETWEEN = (
+    f"SELECT {LOG_COLUMNS} FROM settlement_log WHERE position > :after AND position <= :until"
+)
+
+BETWEEN = f"{_BETWEEN} ORDER BY position LIMIT :limit"
+
+BETWEEN_IN_FAMILIES = f"""
+{_BETWEEN} AND substr(stream, 1, 3) IN (SELECT substr(w.value, 1, 3) FROM {{keys}})
+ORDER BY position LIMIT :limit"""
+
+# Adding 0 keeps both planners off the primary key, by which they would read all other families.
+BY_FAMILIES = f"""
+SELECT {LOG_COLUMNS} FROM {{families}} WHERE position + 0 > :after AND position + 0 <= :until
+ORDER BY position + 0 LIMIT :limit"""
+
+FIRST_AFTER_TIME = f"""
+SELECT {LOG_COLUMNS} FROM settlement_log WHERE at > :at ORDER BY position LIMIT 1"""
+
+TIME_AT = """
+SELECT coalesce(
+    (SELECT at FROM settlement_log WHERE position >= :position ORDER BY position LIMIT 1),
+    (SELECT at FROM settlement_log ORDER BY position DESC LIMIT 1)
+)"""
 
 # Trails.
 
-STREAMS = """
-SELECT e.stream, e.version, e.topic, e.state FROM {streams} ORDER BY e.stream, e.version"""
+KEYS_UNDER = """
+SELECT stream FROM (
+    SELECT DISTINCT stream FROM settlement_log
+    WHERE stream >= :key AND stream < :end AND length(stream) = 19 ORDER BY stream LIMIT :limit
+) a UNION SELECT stream FROM (
+    SELECT stream FROM settlement_pruned
+    WHERE stream >= :key AND stream < :end AND length(stream) = 19 AND state IS NOT NULL
+    ORDER BY stream LIMIT :limit
+) b ORDER BY stream LIMIT :limit"""
 
-STREAMS_BETWEEN = """
-SELECT stream FROM settlement_events WHERE stream >= :key AND stream < :end AND version = 1
-ORDER BY stream LIMIT :limit"""
+MENTIONS = "SELECT stream FROM settlement_log WHERE {events_have_text}"
 
-LABELLED = {
-    column: f"""
-SELECT stream, version, topic, state FROM settlement_events
-WHERE {column} = :label AND stream >= :key AND stream < :end"""
-    for column in ("name", "turn", "work_item")
-}
+MENTIONS_UNDER = f"{MENTIONS} AND stream >= :key AND stream < :end"
 
-CALLS_TAKEN = "SELECT state FROM settlement_events WHERE stream = :stream AND topic = 'CallTaken'"
+SETTLED_CALLS = "SELECT stream FROM settlement_settled WHERE callee = :agent"
+
+LIVE_MENTIONS = "SELECT snapshot FROM settlement_invocations WHERE {snapshot_has_text}"
 
 
-def newest(*, of_agent: bool, in_state: bool, unsettled: bool) -> str:
-    """Says `unsettled` in the words of the partial index, so that the index can be used."""
-    conditions = {
-        "id > :key AND id < :end": not unsettled,
-        "state <> 'settled'": unsettled,
-        "agent = :agent": of_agent,
-        "state = :state": in_state,
-    }
-    where = " AND ".join(condition for condition, applies in conditions.items() if applies)
+def newest(*, settled: bool, of_agent: bool, in_state: bool) -> str:
+    if settled:
+        where = (
+            "WHERE stream > :key AND stream < :end AND agent = :name"
+            if of_agent
+            else "WHERE agent <> ''"
+        )
+        return f"SELECT stream FROM settlement_settled {where} ORDER BY opened_at DESC LIMIT :limit"
+    conditions = ["agent = :agent"] * of_agent + ["state = :state"] * in_state
     return f"""
-SELECT snapshot FROM settlement_invocations WHERE {where}
+SELECT stream FROM settlement_invocations WHERE {" AND ".join(conditions) or "true"}
 ORDER BY opened_at DESC, position DESC LIMIT :limit"""
 
 
@@ -64,16 +114,71 @@ CALLED_AGENTS = """
 SELECT DISTINCT queue FROM settlement_invocations WHERE queue > 'agt_' AND queue < 'agt_g'"""
 
 STREAM_AFTER = """
-SELECT stream FROM settlement_events WHERE stream >= :key ORDER BY stream LIMIT 1 OFFSET :skip"""
+SELECT stream FROM settlement_log WHERE stream >= :key ORDER BY stream LIMIT 1 OFFSET :skip"""
 
 RESTAMP = "UPDATE settlement_agents SET stamp = :stamp WHERE id = :id AND stamp <> 0"
 
 DROP_AGENT = "DELETE FROM settlement_agents WHERE id = :id"
 
+# Seals, pruning and forgetting.
+
+SEALS = "SELECT position FROM settlement_seals ORDER BY position"
+
+ADD_SEAL = "INSERT INTO settlement_seals (position) VALUES (:position) ON CONFLICT DO NOTHING"
+
+LAST_VERSION = "SELECT coalesce(max(version), 0) FROM settlement_log WHERE stream = :stream"
+
+OLD_STREAMS = """
+SELECT DISTINCT stream FROM settlement_log WHERE stream > :key AND stream < :end AND at <= :at
+ORDER BY stream LIMIT :limit"""
+
+SETTLED_BEFORE = """
+SELECT stream FROM settlement_settled WHERE settled_at <= :at AND holds_bodies = 1 AND stream > :key
+ORDER BY stream LIMIT :limit"""
+
+KEEP_REMAINS = replacing("stream", "position", "state", "digests")
+
+DROP_STREAM = {
+    table: f"DELETE FROM settlement_{table} WHERE stream = :stream"
+    for table in ("bodies", "settled", "pruned", "keys")
+}
+
+DROP_INVOCATIONS = [
+    f"DELETE FROM settlement_{table} WHERE stream IN (SELECT w.value FROM {{keys}})"
+    for table in ("log", "bodies", "settled")
+]
+
+DROP_EVENTS = "DELETE FROM settlement_log WHERE stream = :stream AND version <= :version"
+
+REWRITE_ROW = (
+    "UPDATE settlement_log SET checksum = :checksum, events = :events WHERE position = :position"
+)
+
+DROP_TRANSCRIPTS = "DELETE FROM settlement_transcripts WHERE agent = :agent RETURNING 1"
+
+AGENTS_NAMED_FOR_TASKS = "SELECT name FROM settlement_agents WHERE name LIKE '%inv!_%' ESCAPE '!'"
+
+TOMBSTONE_MENTIONS = "SELECT stream FROM settlement_pruned WHERE {state_has_bytes}"
+
+SET_META = f"""
+INSERT INTO settlement_meta (name, value) VALUES (:name, :value) {replacing("name", "value")}"""
+
+DROP_META = "DELETE FROM settlement_meta WHERE name = :name"
+
+# Rekeying. A row that was written meanwhile has the new key already, and is left alone.
+
+REKEY_BODY = """
+UPDATE settlement_bodies SET data = :new
+WHERE stream = :stream AND slot = :slot AND part = 0 AND data = :old RETURNING 1"""
+
+REKEY_TRANSCRIPT = """
+UPDATE settlement_transcripts SET data = :new WHERE position = :position AND data = :old"""
+
 # Importing.
 
-SET_META = """
-INSERT INTO settlement_meta (name, value) VALUES (:name, :value)
-ON CONFLICT (name) DO UPDATE SET value = excluded.value"""
-
-POSTGRES_ANALYZE = "ANALYZE settlement_events, settlement_bodies, settlement_invocations"
+OVERLAP = """
+SELECT position FROM (
+    SELECT position, lag(position) OVER (ORDER BY position) AS before,
+        length(events) - length(replace(events, :newline, '')) AS further
+    FROM settlement_log
+) runs WHERE position - further <= before LIMIT 1"""

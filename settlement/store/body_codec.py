@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hmac
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+import struct
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from settlement.domain import events as e, values
-from settlement.domain.errors import CorruptLedger, UnstorableValue, WrongKey
-from settlement.domain.states import InvocationState
+from settlement.domain.errors import CorruptLedger, InvalidArgument, UnstorableValue, WrongKey
 from settlement.domain.vocabulary import Body
 
 if TYPE_CHECKING:
@@ -18,12 +19,34 @@ if TYPE_CHECKING:
 INPUT, VALUE, ERROR, PROGRESS = "input", "value", "error", "progress"
 OUTPUT = "output:"
 
+PART = 256 * 1024
+"""Bytes of a payload in one row. A larger one is encrypted a part at a time."""
+
 _ENCRYPTED = b"e"
+_ENCRYPTED_PART = b"p"
+_FRAME = struct.Struct(">cI")  # That tag, and the length of the ciphertext that follows.
 _LOCKED = "this ledger's bodies are encrypted; open it with its cipher"
+_REKEYING = (
+    "a rekey of this ledger is under way or was cut short; to finish it, open the ledger "
+    "as before the rekey, and call admin.rekey() with the new cipher"
+)
 
 
 def is_encrypted(data: bytes) -> bool:
-    return data[:1] == _ENCRYPTED
+    return data[:1] in (_ENCRYPTED, _ENCRYPTED_PART)
+
+
+def split(data: bytes) -> list[bytes]:
+    """Stored data as the parts that its rows hold. Joined, they are the data again."""
+    if data[:1] != _ENCRYPTED_PART:
+        whole = len(data) <= PART or is_encrypted(data)
+        return [data] if whole else [data[n : n + PART] for n in range(0, len(data), PART)]
+    parts, start = [], 0
+    while start < len(data):
+        end = start + _FRAME.size + int.from_bytes(data[start + 1 : start + _FRAME.size])
+        parts.append(data[start:end])
+        start = end
+    return parts
 
 
 def evidence_slot(body: Body) -> str:
@@ -49,9 +72,9 @@ def slots_filled(event: e.Event) -> Iterable[tuple[str, Body | None]]:
     return [(ERROR, event.error)] if type(event) is e.TurnEnded else ()
 
 
-def slots_emptied(event: e.Event, task: InvocationState | None) -> tuple[str, str] | None:
+def slots_emptied(event: e.Event, *, had_output: bool) -> tuple[str, str] | None:
     """The first slot whose body an event deletes, and the slot before which to stop."""
-    if type(event) is e.Persisted and event.value and task and task.work.output_size:
+    if type(event) is e.Persisted and event.value and had_output:
         return OUTPUT, f"{OUTPUT}~"
     if type(event) is e.OutputNoted and event.cut_start < event.kept_from:
         return output_slot(event.cut_start), output_slot(event.kept_from)
@@ -63,56 +86,110 @@ class StoredBody(NamedTuple):
 
     body: Body | None = None
     data: bytes = b""
+    secret: str = ""
+    """The ledger's stored secret as this process knew it, which tells the key that was used."""
 
 
 NOTHING = StoredBody()
 
 
+class _Key(NamedTuple):
+    """All that changes with the key, so that other threads see it change at once."""
+
+    cipher: Cipher | None
+    secret: str = ""
+    """The key for digests, as it is stored: encrypted. Empty for a plain ledger."""
+    digest_key: bytes = b""
+    previous: Cipher | None = None
+    """While a rekey is under way, the cipher that it replaces."""
+    rekeying: bool = False
+
+
+def checked_cipher(cipher: Any) -> Cipher:
+    """Try a cipher before anything depends on it."""
+    with suppress(Exception):
+        if cipher.decrypt(cipher.encrypt(b"settlement")) == b"settlement":
+            return cast("Cipher", cipher)
+    raise InvalidArgument(
+        "a cipher must decrypt what it encrypts, as eventsourcing's AESCipher does, "
+        f"and this {type(cipher).__name__} does not"
+    )
+
+
+def wrap(cipher: Cipher, digest_key: bytes | None = None) -> str:
+    """The secret to store. A plain digest would give a short value away, so digests have a key."""
+    return cipher.encrypt(os.urandom(32) if digest_key is None else digest_key).hex()
+
+
+def unwrap(cipher: Cipher | None, secret: str) -> bytes | None:
+    """The key in a stored secret, or None if the secret is not this cipher's."""
+    try:
+        return cipher.decrypt(bytes.fromhex(secret)) if cipher else None
+    except Exception:
+        return None
+
+
 class BodyCodec:
     def __init__(self, cipher: Cipher | None) -> None:
-        self.cipher = cipher
-        self.encrypted = False
-        self._secret = b""
+        self._key = _Key(None if cipher is None else checked_cipher(cipher))
 
-    def new_secret(self) -> str:
-        """A key for digests, itself encrypted: a plain digest would give a short value away."""
-        assert self.cipher
-        return self.cipher.encrypt(os.urandom(32)).hex()
+    @property
+    def cipher(self) -> Cipher | None:
+        return self._key.cipher or self._key.previous
 
-    def unlock(self, secret: str | None) -> None:
-        """Without its cipher, an encrypted ledger still shows everything but bodies."""
-        self.encrypted = secret is not None
-        if self.cipher and secret is None:
-            raise WrongKey("this ledger is in use and not encrypted; open it with no cipher")
-        if self.cipher and secret:
-            try:
-                self._secret = self.cipher.decrypt(bytes.fromhex(secret))
-            except Exception:
-                raise WrongKey(
-                    "the cipher's key is not the one this ledger was made with"
-                ) from None
+    @property
+    def secret(self) -> str:
+        return self._key.secret
+
+    @property
+    def encrypted(self) -> bool:
+        return bool(self._key.secret)
 
     @property
     def locked(self) -> bool:
-        return self.encrypted and not self.cipher
+        return self.encrypted and not self._key.cipher
+
+    @property
+    def rekeying(self) -> bool:
+        return self._key.rekeying
+
+    def unlock(self, meta: Mapping[str, str], new: Cipher | None = None) -> None:
+        """Take up the key that the ledger's meta rows name. Without it, all but bodies is shown.
+
+        During a rekey the old cipher is accepted too, so that it can be given the `new` one.
+        """
+        secret, old_secret = meta.get("secret", ""), meta.get("old_secret")
+        ciphers = [cipher for cipher in (new, self._key.cipher, self._key.previous) if cipher]
+        if ciphers and not secret:
+            raise WrongKey(
+                "this ledger is in use and not encrypted; open it with no cipher, "
+                "and encrypt it with admin.rekey()"
+            )
+        current = next((x for x in ciphers if unwrap(x, secret) is not None), None)
+        previous = next((x for x in ciphers if unwrap(x, old_secret or "") is not None), None)
+        if ciphers and not (current or previous):
+            raise WrongKey("the cipher's key is not the one that this ledger is encrypted with")
+        digest_key = unwrap(current, secret) or b""
+        self._key = _Key(current, secret, digest_key, previous, old_secret is not None)
 
     def check_unlocked(self) -> None:
         if self.locked:
-            raise WrongKey(_LOCKED)
+            raise WrongKey(_REKEYING if self.rekeying else _LOCKED)
 
     def body_of(self, encoded: values.Encoded) -> Body:
-        if not self._secret:
+        if not (key := self._key.digest_key):
             return encoded.body
-        digest = hmac.digest(self._secret, encoded.canonical, "sha256")
+        digest = hmac.digest(key, encoded.canonical, "sha256")
         return Body(digest[:16].hex(), len(encoded.payload) - 1)
 
     def seal(self, value: object) -> StoredBody:
         if value is None:
             return NOTHING
+        key = self._key
         self.check_unlocked()
         encoded = values.encode(value)
-        data = _ENCRYPTED + self.cipher.encrypt(encoded.payload) if self.cipher else encoded.payload
-        return StoredBody(self.body_of(encoded), data)
+        data = _encrypt(key.cipher, encoded.payload) if key.cipher else encoded.payload
+        return StoredBody(self.body_of(encoded), data, key.secret)
 
     def seal_error(self, error: values.Cause | None) -> StoredBody:
         return NOTHING if error is None else self.seal(values.error_of(error))
@@ -127,15 +204,47 @@ class BodyCodec:
             if self.body_of(values.Encoded(payload, payload)) == body:
                 return True
             return self.body_of(values.encode(values.decode(payload))) == body
-        except (CorruptLedger, UnstorableValue):
+        except (CorruptLedger, InvalidArgument, UnstorableValue):
             return False
 
+    def rekeyed(self, data: bytes) -> bytes | None:
+        """Stored data under the current key, or None if it is so already."""
+        cipher = self._key.cipher
+        assert cipher
+        if is_encrypted(data) and _decrypt(cipher, split(data)[0]) is not None:
+            return None
+        return _encrypt(cipher, self._payload(data))
+
+    def open_part(self, first: bytes, part: bytes) -> bytes:
+        """The bytes of a payload that one part holds. The `first` part says how it is stored."""
+        if not is_encrypted(first):
+            return part
+        key = self._key
+        for cipher in (key.cipher, key.previous):
+            if cipher and (payload := _decrypt(cipher, part)) is not None:
+                return payload
+        if key.rekeying or not key.cipher:
+            raise WrongKey(_REKEYING if key.rekeying else _LOCKED)
+        raise CorruptLedger(
+            "a stored body cannot be decrypted; it was altered, "
+            "or the ledger has been given another key since it was opened"
+        )
+
     def _payload(self, data: bytes) -> bytes:
-        if is_encrypted(data):
-            if not self.cipher:
-                raise WrongKey(_LOCKED)
-            try:
-                data = self.cipher.decrypt(data[1:])
-            except Exception:
-                raise CorruptLedger("a stored body cannot be decrypted; it was altered") from None
-        return data
+        if not is_encrypted(data):
+            return data
+        return b"".join([self.open_part(data, part) for part in split(data)])
+
+
+def _encrypt(cipher: Cipher, payload: bytes) -> bytes:
+    if len(payload) <= PART:
+        return _ENCRYPTED + cipher.encrypt(payload)
+    pieces = (cipher.encrypt(payload[n : n + PART]) for n in range(0, len(payload), PART))
+    return b"".join([_FRAME.pack(_ENCRYPTED_PART, len(piece)) + piece for piece in pieces])
+
+
+def _decrypt(cipher: Cipher, part: bytes) -> bytes | None:
+    try:
+        return cipher.decrypt(part[1 if part[:1] == _ENCRYPTED else _FRAME.size :])
+    except Exception:
+        return None

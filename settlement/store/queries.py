@@ -1,14 +1,15 @@
 """The queries that both databases share. They find rows; no rule lives here.
 
-Each dialect fills in `{wanted}` (the invocations `i` whose ids are in the JSON list `:ids`),
-`{streams}` (their events `e`), `{ids}` (that list as a table `w` with a column `value`),
-`{owner}` (joins `i` to its agent `a`, if that has a row) and `{skip_locked}`.
+Each dialect fills in `{ids}` (the JSON list `:ids` as a table `w` with a column `value`),
+`{wanted}` (the live invocations `i` with those ids), `{owner}` (joins `i` to its agent `a`, if that
+has a row) and `{skip_locked}`. `{keys}` is such a table of the invocations in `log.key_list`, and
+`{keyed_log}`, `{keyed_pruned}` and `{keyed_bodies}` are their rows `k` in those tables.
 
 Queries for states return the agent's stamp and snapshot, an invocation's id and snapshot,
 and perhaps its value, all from one statement and so from one instant.
 """
 
-from projections.rows import AgentRow, InvocationRow
+from projections.rows import AgentRow, InvocationRow, SettledRow
 from settlement.store import log
 
 SMALL_BODY = 16 * 1024
@@ -16,7 +17,7 @@ SMALL_BODY = 16 * 1024
 
 _VALUE = f"""CASE WHEN i.state = 'queued' AND :values THEN (
     SELECT data FROM settlement_bodies
-    WHERE invocation = i.id AND slot = 'value' AND length(data) <= {SMALL_BODY}
+    WHERE stream = i.stream AND slot = 'value' AND part = 0 AND length(data) <= {SMALL_BODY}
 ) END"""
 
 
@@ -35,8 +36,7 @@ FROM ({invocations}) i CROSS JOIN settlement_agents a WHERE a.id = :agent"""
 
 
 _IN_STATES = (
-    "SELECT id, state, snapshot FROM settlement_invocations "
-    "WHERE agent = :agent AND state <> 'settled' AND state"
+    "SELECT id, stream, state, snapshot FROM settlement_invocations WHERE agent = :agent AND state"
 )
 _QUEUED = f"{_IN_STATES} = 'queued' ORDER BY position LIMIT :limit"
 
@@ -56,15 +56,15 @@ OUTSTANDING = _of_agent(
     f"{_IN_STATES} IN ('pending', 'produced') UNION ALL SELECT * FROM ({_QUEUED}) q", _VALUE
 )
 
-UNSETTLED = _of_agent(f"{_IN_STATES} IS NOT NULL")
+UNSETTLED = _of_agent(f"{_IN_STATES} <> 'settled'")
 
 RESERVED = _of_agent(f"{_IN_STATES} = 'admitted'")
 
+LIVE = _of_agent("SELECT id, snapshot FROM settlement_invocations WHERE agent = :agent")
+
 # An agent's invocations share the first digits of its id, so they need no index of their own.
-EVER_OPENED = _of_agent(
-    "SELECT id, snapshot FROM settlement_invocations "
-    "WHERE id > :family AND id < :family || 'g' AND agent = :agent"
-)
+SETTLED = """
+SELECT stream FROM settlement_settled WHERE stream > :key AND stream < :end AND agent = :name"""
 
 CHILDREN = _with_owner("WHERE i.parent = :parent AND i.state IN ('pending', 'produced', 'queued')")
 
@@ -86,22 +86,57 @@ SELECT snapshot FROM settlement_agents
 WHERE due_at <= :now AND substr(name, 1, length(:prefix)) = :prefix
 ORDER BY due_at LIMIT :limit"""
 
-BODIES = """
-SELECT w.value, (SELECT data FROM settlement_bodies WHERE invocation = w.value AND slot = :slot)
-FROM {ids}"""
+LOG_COLUMNS = ", ".join(log.COLUMNS)
+
+_EVENTS = f"SELECT {LOG_COLUMNS}, NULL AS state, NULL AS digests FROM {{keyed_log}}"
+
+_REMAINS = "SELECT stream, 0, position, 0, 0, '', state, digests FROM {keyed_pruned}"
+
+# One statement, so that a prune cannot come in between.
+HISTORIES = f"{_EVENTS} UNION ALL {_REMAINS}"
+
+_SNAPSHOT = "(SELECT snapshot FROM settlement_settled WHERE stream = w.value)"
+
+# The same, but with its snapshot in place of the events of one that has a snapshot.
+LATEST = f"""
+{_EVENTS} WHERE {_SNAPSHOT} IS NULL UNION ALL {_REMAINS}
+UNION ALL SELECT w.value, 0, 0, 0, 0, {_SNAPSHOT}, NULL, NULL FROM {{keys}}"""
+
+REMAINS = "SELECT stream, position, state, digests FROM settlement_pruned WHERE stream = :stream"
+
+ANY_OF = """
+SELECT 1 FROM {keyed_log} UNION ALL SELECT 1 FROM {keyed_pruned} WHERE state IS NOT NULL LIMIT 1"""
+
+EXISTS = """
+SELECT 1 FROM settlement_log WHERE stream = :absent
+UNION ALL SELECT 1 FROM settlement_pruned WHERE stream = :absent AND state IS NOT NULL LIMIT 1"""
+
+STREAM = f"""
+SELECT {LOG_COLUMNS} FROM settlement_log
+WHERE stream = :stream AND version > :after AND version <= :until ORDER BY version LIMIT :limit"""
+
+HEAD = "SELECT coalesce(max(position), 0) FROM settlement_log"
+
+KEY_USED = "SELECT 1 FROM settlement_keys WHERE stream = :stream AND digest = :digest"
 
 ANY_EVENT = """
-SELECT 1 FROM settlement_events UNION ALL SELECT 1 FROM settlement_transcripts LIMIT 1"""
+SELECT 1 FROM settlement_log UNION ALL SELECT 1 FROM settlement_transcripts LIMIT 1"""
+
+BODIES = "SELECT stream, part, data FROM {keyed_bodies} WHERE slot = :slot"
+
+BODY_PARTS = """
+SELECT data FROM settlement_bodies
+WHERE stream = :stream AND slot = :slot AND part >= :first AND part <= :last ORDER BY part"""
 
 # Chunks are named by their first byte's offset, padded so that they sort.
 OUTPUT_CHUNKS = """
 SELECT slot, data FROM settlement_bodies
-WHERE invocation = :id AND slot < :before AND slot >= (
+WHERE stream = :stream AND slot < :before AND slot >= (
     SELECT max(slot) FROM settlement_bodies
-    WHERE invocation = :id AND slot > 'output:' AND slot <= :first
-) ORDER BY slot"""
+    WHERE stream = :stream AND slot > 'output:' AND slot <= :first
+) ORDER BY slot, part"""
 
-_LEASE = "SELECT id, subject, seconds, until, suspected_at FROM settlement_leases"
+_LEASE = "SELECT id, subject, seconds, until, suspected FROM settlement_leases"
 
 LEASES = _LEASE + " WHERE id IN (SELECT w.value FROM {ids})"
 
@@ -113,48 +148,35 @@ _FREE_LEASES = """id IN (
 )"""
 
 RENEW_LEASES = f"""
-UPDATE settlement_leases SET until = :now + seconds, suspected_at = NULL
+UPDATE settlement_leases SET until = :now + seconds, suspected = NULL
 WHERE {_FREE_LEASES} RETURNING id"""
 
 SUSPECT_LEASES = f"""
-UPDATE settlement_leases SET suspected_at = :now
-WHERE until <= :now AND suspected_at IS NULL AND {_FREE_LEASES}"""
+UPDATE settlement_leases SET suspected = :now
+WHERE until <= :now AND suspected IS NULL AND {_FREE_LEASES}"""
 
 WIPE_BODIES = """
 DELETE FROM settlement_bodies
-WHERE invocation = :invocation AND slot >= :first AND slot < :before"""
-
-ANY_OF = "SELECT 1 FROM {wanted} LIMIT 1"
+WHERE stream = :stream AND slot >= :first AND slot < :before"""
 
 AGENT_COLUMNS = ", ".join(AgentRow._fields)
 
 INVOCATION_COLUMNS = ", ".join(InvocationRow._fields)
 
-EVENT_COLUMNS = ", ".join(log.COLUMNS)
+SETTLED_COLUMNS = ", ".join(SettledRow._fields)
 
-BODY_COLUMNS = "invocation", "slot", "data"
+BODY_COLUMNS = "stream", "slot", "part", "data"
 
 
 def replacing(key: str, *columns: str) -> str:
     """Makes an insert update the row that it finds."""
-    settings = ", ".join(f"{c} = excluded.{c}" for c in columns if c != key)
+    settings = ", ".join(f"{c} = excluded.{c}" for c in columns if c not in key.split(", "))
     return f"ON CONFLICT ({key}) DO UPDATE SET {settings}"
 
 
-_STREAM = f"""
-SELECT {EVENT_COLUMNS} FROM settlement_events
-WHERE stream = :stream AND version > :after AND version <= :until ORDER BY version"""
+REPLACING_BODY = replacing("stream, slot, part", "data")
 
-STREAM = _STREAM + " LIMIT :limit"
-
-STREAM_BACKWARDS = _STREAM + " DESC LIMIT :limit"
-
-STREAMS_BY = {
-    column: f"SELECT stream, version FROM settlement_events WHERE {column} = :label"
-    for column in ("name", "turn", "work_item")
-}
-
-KEY_USES = "SELECT topic, state FROM settlement_events WHERE name = :label AND stream = :stream"
+SECRET = "coalesce((SELECT value FROM settlement_meta WHERE name = 'secret'), '')"
 
 META = "SELECT name, value FROM settlement_meta"
 

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from settlement.concurrency.runtime import drive
-from settlement.store import audit_queries
+from settlement.store import audit_queries, log
+from settlement.store.log import Record
+from settlement.store.pruned import Remains
 from settlement.store.session import Rows, Session
 
 PAGE = 2000
@@ -27,10 +29,12 @@ def under(prefix: str) -> dict[str, str]:
     return {"key": prefix, "end": prefix + "g"}
 
 
-def scan(session: Session, query: str, key: str, end: str, subkey: object = None) -> Iterator[Row]:
+def scan(
+    session: Session, query: str, key: object, end: object = None, subkey: object = None
+) -> Iterator[Row]:
     """The rows of one of the `_PAGE` queries whose keys lie between `key` and `end`."""
 
-    def pages(key: str, subkey: object) -> Iterator[Rows]:
+    def pages(key: object, subkey: object) -> Iterator[Rows]:
         while True:
             page = fetch(session, query, key=key, subkey=subkey, end=end, limit=PAGE)
             yield page
@@ -41,31 +45,67 @@ def scan(session: Session, query: str, key: str, end: str, subkey: object = None
     return chain.from_iterable(pages(key, subkey))
 
 
-def reported(rows: Iterable[Row], progress: Progress | None) -> Iterator[Row]:
+def reported(rows: Iterable[Any], progress: Progress | None) -> Iterator[Any]:
     for count, row in enumerate(rows, 1):
         if progress and not count % PAGE:
             progress(count)
         yield row
 
 
-def body(session: Session, id: str, slot: str) -> bytes | None:
-    return next((data for (data,) in fetch(session, audit_queries.BODY, id=id, slot=slot)), None)
-
-
 class Cursor:
     """A scan that can be walked in step with others. `key` is None at its end."""
 
-    key: str | None
+    key: bytes | None
     _rows: Iterator[Row]
 
-    def __init__(self, rows: Iterable[Row]) -> None:
-        self._groups = groupby(rows, key=itemgetter(0))
+    def __init__(self, rows: Iterable[Row], key: Callable[[Row], bytes] = itemgetter(0)) -> None:
+        self._groups = groupby(rows, key=key)
         self._advance()
 
     def _advance(self) -> None:
         self.key, self._rows = next(self._groups, (None, iter(())))
 
-    def take(self, key: str) -> Iterator[Row]:
+    def take(self, key: bytes) -> Iterator[Row]:
         if key == self.key:
             yield from self._rows
             self._advance()
+
+    def skip(self, key: bytes) -> None:
+        """Move on from `key`, however many of its rows were taken."""
+        if key == self.key:
+            self._advance()
+
+
+def keys(*cursors: Cursor) -> Iterator[bytes]:
+    """Each key that any of the cursors has, in order."""
+    while ahead := [cursor.key for cursor in cursors if cursor.key is not None]:
+        yield (key := min(ahead))
+        for cursor in cursors:
+            cursor.skip(key)
+
+
+def log_rows(session: Session, key: bytes, end: bytes) -> Iterator[Row]:
+    return scan(session, audit_queries.LOG_PAGE, key, end, subkey=-1)
+
+
+def records(session: Session, stream: str) -> Iterator[Record]:
+    """The stored events of one stream, however long."""
+    key = log.key_of(stream)
+    return chain.from_iterable(map(log.unpack, log_rows(session, key, key + b"\0")))
+
+
+class Stream(NamedTuple):
+    id: str
+    remains: Remains
+    records: Iterator[Record]
+    """To be read before the next stream is asked for."""
+
+
+def streams(session: Session, key: bytes, end: bytes) -> Iterator[Stream]:
+    """Every stream between two keys, pruned or not. A family's agents come first."""
+    events = Cursor(log_rows(session, key, end))
+    left = Cursor(scan(session, audit_queries.PRUNED_PAGE, key, end))
+    for each in keys(events, left):
+        remains = Remains(*next(left.take(each), (each,)))
+        unpacked = chain.from_iterable(map(log.unpack, events.take(each)))
+        yield Stream(log.id_of(each), remains, unpacked)

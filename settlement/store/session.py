@@ -8,9 +8,17 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from pydantic_core import to_json
 
-from projections.rows import AgentRow, InvocationRow
+from projections.rows import (
+    AgentRow,
+    InvocationRow,
+    SettledRow,
+    invocation_row,
+    is_live,
+    settled_row,
+)
 from settlement.concurrency.runtime import Operation, T
 from settlement.domain.errors import LedgerClosed, SettlementError, Unavailable
+from settlement.domain.states import InvocationState
 from settlement.store import queries
 from settlement.store.log import EventRow
 
@@ -58,18 +66,42 @@ class Changes:
     absent: list[str] = field(default_factory=list)
     """Invocations that were assumed, without looking, not to exist."""
     agents: list[AgentRow] = field(default_factory=list)
-    opened: list[InvocationRow] = field(default_factory=list)
-    invocations: list[InvocationRow] = field(default_factory=list)
-    """Rows that may replace one; those in `opened` are known to be new."""
+    live: list[InvocationRow] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)
+    """Invocations that are live no more."""
+    settled: list[SettledRow] = field(default_factory=list)
     events: list[EventRow] = field(default_factory=list)
     bodies: dict[tuple[str, str], bytes] = field(default_factory=dict)
-    """By invocation and slot."""
+    """By stream and slot."""
+    secrets: set[str] = field(default_factory=set)
+    """Of the keys that the bodies were made with. The ledger's must be the only one."""
+    keys: list[tuple[bytes, str]] = field(default_factory=list)
+    """Rows of `settlement_keys`."""
     wipes: list[tuple[str, str, str]] = field(default_factory=list)
     """Bodies to delete, by invocation, first slot, and the slot before which to stop."""
     new_leases: list[NewLease] = field(default_factory=list)
     old_leases: list[str] = field(default_factory=list)
     topics: set[str] = field(default_factory=set)
     """Who should look again once this commits."""
+
+    def show(self, task: InvocationState, *, was_live: bool) -> InvocationRow | None:
+        """Bring an invocation's view up to date. Returns its row if it is live."""
+        if is_live(task):
+            self.live.append(row := invocation_row(task))
+            return row
+        if was_live:
+            self.left.append(task.id)
+        self.settled.append(settled_row(task))
+        return None
+
+
+class Horizon(NamedTuple):
+    """How far the log reaches."""
+
+    head: int
+    """The last position that is committed."""
+    final: int
+    """The position up to which no further event can be committed."""
 
 
 class Driver(Protocol):
@@ -107,9 +139,8 @@ class Session(ABC):
             rows = await self.driver.fetch(sql, values)
         except Exception as error:
             raise self.translate(error) from error
-        for row in rows:
-            if type(row[-1]) is bytes and len(row[-1]) > BULKY:
-                self.bulky = True
+        if rows and type(rows[0][-1]) is bytes:
+            self.bulky |= sum([len(row[-1] or b"") for row in rows]) > BULKY
         return rows
 
     def allow_for(self, size: int) -> None:  # noqa: B027 - only a server can fail to answer
@@ -134,6 +165,14 @@ class Session(ABC):
     @abstractmethod
     async def lock_all(self) -> None:
         """Keep every other writer out until the transaction ends."""
+
+    @abstractmethod
+    async def horizon(self, agents: Collection[str] = ()) -> Horizon:
+        """For the events of these agents, or of all. Read the log in a later statement."""
+
+    @abstractmethod
+    async def after_load(self) -> None:
+        """Take up rows that were inserted in bulk, with positions of their own."""
 
     async def is_empty(self) -> bool:
         return not await self.fetch(queries.ANY_EVENT)
@@ -231,6 +270,9 @@ class Feed(Protocol):
 
     check_every: float
     """Seconds between the checks that stand behind the news."""
+
+    poll_every: float
+    """The longest to `listen` while the log is followed, since not every commit has a topic."""
 
     def listen(self, timeout: float) -> Collection[str]:
         """The topics of recent commits, as soon as there are any."""

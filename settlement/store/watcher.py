@@ -17,10 +17,13 @@ from settlement.concurrency.runtime import Operation, Signal, T, drive
 from settlement.concurrency.threads import OnDemandThread
 from settlement.domain.errors import SettlementError
 from settlement.store import queries
-from settlement.store.session import Backend, Feed, json_list
+from settlement.store.session import Backend, Feed, Session, json_list
 
 EVERYONE = "*"
 DUE = "due"
+
+LOG = "log:"
+"""Any new event or, followed by an agent's id, any of that agent's. It is polled, not sent."""
 
 LINGER = 2.0
 """Seconds that the thread stays after the last waiter has gone."""
@@ -66,12 +69,15 @@ class Watcher:
     def start_afresh(self) -> None:
         self._mutex = Mutex()
         self._watches: dict[str, set[Watch]] = {}
+        self._followers: set[str] = set()  # The topics in `_watches` that start with `LOG`.
         self._thread = OnDemandThread("settlement-watcher", self._follow, self._is_needed)
 
     def add(self, watch: Watch) -> None:
         def add() -> None:
             for topic in watch.topics:
                 self._watches.setdefault(topic, set()).add(watch)
+                if topic.startswith(LOG):
+                    self._followers.add(topic)
 
         self._mutex.run(add)
 
@@ -82,6 +88,7 @@ class Watcher:
                 watches.discard(watch)
                 if not watches:
                     self._watches.pop(topic, None)
+                    self._followers.discard(topic)
 
         self._mutex.run(remove)
 
@@ -119,13 +126,37 @@ class Watcher:
 
     def _pass_on(self, feed: Feed) -> None:
         self.wake([topic for topic, _ in self._watching(None) if not topic.startswith("agt_")])
-        version, check_at = None, 0.0
+        version, check_at, followed_at = None, 0.0, -LINGER
+        self._polled: object = None
+        self._marks: dict[str, object] = {}
         while self._is_needed():
             if time.monotonic() >= check_at:
                 if (latest := feed.version()) != version:
                     self._compare_stamps()
                 version, check_at = latest, time.monotonic() + feed.check_every
-            self.wake(feed.listen(max(check_at - time.monotonic(), 0)))
+            pause = max(check_at - time.monotonic(), 0)
+            if self._followers:
+                followed_at = time.monotonic()
+                self._poll_log(feed)
+            if time.monotonic() < followed_at + LINGER:  # A follower comes and goes as it reads.
+                pause = min(pause, feed.poll_every)
+            self.wake(feed.listen(pause))
+
+    def _poll_log(self, feed: Feed) -> None:
+        """Wake those who follow the log, if its head or their agents' stamps have moved."""
+        topics = self._mutex.run(lambda: list(self._followers))
+        if (version := feed.version()) == self._polled and self._marks.keys() >= {*topics}:
+            return
+
+        async def read_marks(session: Session) -> dict[str, object]:
+            ids = [topic.removeprefix(LOG) for topic in topics if topic != LOG]
+            stamps = await session.fetch(queries.STAMPS, ids=json_list(ids)) if ids else ()
+            head = {LOG: await session.fetch(queries.HEAD)} if LOG in topics else {}
+            return {LOG + id: stamp for id, stamp in stamps} | head
+
+        marks = drive(self._backend.read(read_marks, 1))
+        self.wake([topic for topic, mark in marks.items() if self._marks.get(topic, ...) != mark])
+        self._polled, self._marks = version, marks
 
     def _compare_stamps(self) -> None:
         watches = [pair for pair in self._watching(None) if pair[0].startswith("agt_")]

@@ -123,7 +123,7 @@ def test_parked_agents_cost_no_write_no_lease_and_no_thread(url, open_ledger, ad
     before, ledger = set(threading.enumerate()), open_ledger(lease=0.3)
     for number in range(10):
         park_on(ledger.agent(f"agent {number}"), ["k"], timeout=7200)
-    tables = [f"settlement_{name}" for name in ("agents", "invocations", "events", "leases")]
+    tables = [f"settlement_{name}" for name in ("agents", "invocations", "log", "leases")]
 
     def stored():
         return [sorted(sql(url, f"SELECT * FROM {table}")) for table in tables]

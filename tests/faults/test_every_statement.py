@@ -39,11 +39,15 @@ def methods_of(handle):
     return {name: method for name, method in found if callable(method) and name[0] != "_"}
 
 
+# The first two are killed below, and the others in tests/operations/test_killed.py.
+MAINTENANCE = {"Admin.import_", "Admin.rebuild", "Admin.forget", "Admin.rekey", "Audit.seal"}
+
+
 def test_every_public_method_is_a_known_read_or_has_a_write_to_interrupt():
     public = {f"{handle}.{name}" for handle in HANDLES for name in methods_of(handle)}
     reads = {f"{handle}.{name}" for handle, names in READS.items() for name in names}
     covered = {method for write in WRITES.values() for method in write.methods}
-    assert public - reads == covered | {"Admin.import_", "Admin.rebuild"}  # These two are below.
+    assert public - reads == covered | MAINTENANCE
     for handle, names in READS.items():
         for name in names:
             assert "conn" not in inspect.signature(methods_of(handle)[name]).parameters

@@ -29,7 +29,10 @@ READS = {
         "status",
         "tasks",
     },
-    "Audit": {"doctor", "evidence", "export", "replay", "stats", "trail", "verify", "why"},
+    "Audit": {
+        *("as_of", "doctor", "evidence", "export", "follow", "log"),
+        *("replay", "stats", "trail", "verify", "why"),
+    },
     "Ledger": {"agent", "close", "find_entries", "get"},
 }
 

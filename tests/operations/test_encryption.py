@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 from settlement import CorruptLedger, Ledger, WrongKey, start_command
+from tests.support import stored_log
 from tests.support.helpers import is_postgres, sql
 from tests.support.histories import KEY, OTHER_KEY, cipher, populate
 
-TABLES = ("meta", "events", "bodies", "agents", "invocations", "leases")
+TABLES = ("meta", "log", "bodies", "agents", "invocations", "settled", "pruned", "leases")
 
 
 def dump(url):
@@ -63,7 +64,7 @@ def test_without_a_cipher_the_same_search_finds_the_text(ledger, url):
 
 def test_a_wrong_key_is_refused_on_opening(open_ledger):
     open_ledger(cipher=cipher())
-    with pytest.raises(WrongKey, match="not the one this ledger was made with"):
+    with pytest.raises(WrongKey, match="not the one that this ledger is encrypted with"):
         open_ledger(cipher=cipher(OTHER_KEY))
 
 
@@ -100,7 +101,10 @@ def test_without_the_key_all_but_the_bodies_can_be_audited(open_ledger):
 def test_an_altered_or_swapped_ciphertext_is_found(open_ledger, url):
     ledger = open_ledger(cipher=cipher())
     made = populate(ledger)
-    value_of = "WHERE slot = 'value' AND invocation = '{0.id}'".format
+
+    def value_of(task):
+        return f"WHERE slot = 'value' AND stream = {stored_log.literal(url, task.id)}"
+
     cut, swapped = value_of(made.queued), value_of(made.delivered)
     sql(
         url,

@@ -22,7 +22,7 @@ def small_steps(monkeypatch):
     """So that a small ledger has many pages and strides."""
     monkeypatch.setattr(scan, "PAGE", 7)
     monkeypatch.setattr(rebuild, "PAGE", 3)
-    monkeypatch.setattr(rebuild, "STRIDE", 20)
+    monkeypatch.setattr(rebuild, "STRIDE", 10)
 
 
 def test_dropped_tables_come_back_with_calls_counted(ledger, made, url, small_steps):
@@ -32,6 +32,7 @@ def test_dropped_tables_come_back_with_calls_counted(ledger, made, url, small_st
         caller.call("call", to=callee.name)
     before = histories.everything(ledger), [agent.status() for agent in ring]
     sql(url, "DROP TABLE settlement_invocations")
+    sql(url, "DROP TABLE settlement_settled")
     sql(url, "DROP TABLE settlement_agents")
 
     seen = []

@@ -7,14 +7,13 @@ from pathlib import Path
 import pytest
 
 from settlement import AlreadySettled, Ledger, NotSettled, ResultErased
-from tests.support import histories
-from tests.support.helpers import sql
+from tests.support import histories, stored_log
 
 DAY = 86400
 
 
 def holders(url):
-    return {id for (id,) in sql(url, "SELECT invocation FROM settlement_bodies")}
+    return {id for id, _ in stored_log.bodies(url)}
 
 
 def on_disk(path):

@@ -10,7 +10,7 @@ import pytest
 
 from settlement import InvalidArgument, Ledger, UnsupportedFormat, WrongKey
 from settlement.domain.values import MAX_BYTES
-from settlement.ledger.admin import transfer
+from settlement.ledger.admin import importing
 from settlement.store.log import checksum
 from tests.support.cli import as_process, in_process
 from tests.support.helpers import sql
@@ -28,7 +28,7 @@ def load(ledger, data):
 
 
 def contents(url):
-    tables = ("meta", "events", "bodies", "agents", "invocations", "leases")
+    tables = ("meta", "log", "bodies", "agents", "invocations", "settled", "leases", "pruned")
     return [sorted(sql(url, f"SELECT * FROM settlement_{table}")) for table in tables]
 
 
@@ -99,11 +99,12 @@ def test_two_histories_are_not_merged(source, made, ledger, chat, url):
 
 
 def test_a_faulty_file_is_refused_whole(source, made, ledger, url, monkeypatch):
-    monkeypatch.setattr(transfer, "PAGE", 5)  # So that batches are written before the fault.
+    monkeypatch.setattr(importing, "PAGE", 5)  # So that batches are written before the fault.
     header, *middle, end = map(json.loads, exported(source).splitlines())
     last_body = middle[-1]
     settled = next(line for line in middle if line.get("topic") == "Settled")
-    again = settled | {"version": settled["version"] + 1}
+    persisted = next(line for line in middle if line.get("topic") == "Persisted")
+    again = settled | {"version": settled["version"] + 1, "position": 1000}
     again["checksum"] = checksum(
         again["stream"], again["version"], "Settled", again["state"].encode()
     )
@@ -127,6 +128,11 @@ def test_a_faulty_file_is_refused_whole(source, made, ledger, url, monkeypatch):
         ("no 'Invented' event", replaced(settled, settled | {"topic": "Invented"})),
         ("stream: String should match", replaced(settled, settled | {"stream": "x"})),
         ("two events at one version", replaced(settled, settled, settled)),
+        (
+            "two events at one position",
+            replaced(settled, settled, again | {"position": persisted["position"]}),
+        ),
+        ("is out of order", replaced(middle[0], middle[0] | {"position": 1000})),
         ("Settled cannot be event", replaced(settled, settled, again)),
         ("event 1 is missing", replaced(middle[0])),
         ("is missing", replaced(last_body)),

@@ -4,9 +4,9 @@ import pytest
 
 from settlement import CorruptLedger
 from settlement.domain.identity import agent_id
-from settlement.store.log import checksum
 from tests.support import histories
 from tests.support.helpers import is_postgres, sql
+from tests.support.stored_log import append, literal, records, rewrite
 
 CHAT = agent_id("chat")
 
@@ -23,23 +23,14 @@ def found(ledger):
     return [(problem.kind, problem.stream) for problem in report.problems]
 
 
-def event(id, version):
-    return f"WHERE stream = '{id}' AND version = {version}"
-
-
-def forged(id, version, topic, state):
-    """An event with a good checksum, which only the rules can find out."""
-    crc = checksum(id, version, topic, state.encode())
-    return (
-        "INSERT INTO settlement_events (stream, version, topic, state, checksum) "
-        f"VALUES ('{id}', {version}, '{topic}', '{state}', {crc})"
-    )
+def drop(url, id, versions):
+    rewrite(url, id, lambda events: [event for event in events if event.version not in versions])
 
 
 def test_a_sound_ledger_verifies(ledger, made, url):
     report = ledger.audit.verify()
     assert report.ok and report.digests_checked
-    assert [(report.events,)] == sql(url, "SELECT count(*) FROM settlement_events")
+    assert report.events == len(records(url))
     assert (report.invocations, report.agents) == (7, 3)
 
 
@@ -47,33 +38,31 @@ def test_each_kind_of_damage_to_the_log_is_named_and_survives_a_rebuild(ledger, 
     tasks = chat.open_many([f"k{n}" for n in range(10)])
     ledger.publish_many({task.id: "done" for task in tasks})
     histories.deliver(ledger, chat, chat.inbox(), "m")
-    gap, tail, whole, edited, relabelled, twice, unknown, garbled, routeless, sound = (
+    gap, tail, whole, edited, retimed, twice, unknown, garbled, routeless, sound = (
         task.id for task in tasks
     )
     dismissed = '{"at":1.0,"disposition":"dismissed"}'
-    for statement in (
-        f"DELETE FROM settlement_events {event(gap, 3)}",
-        f"DELETE FROM settlement_events WHERE stream = '{tail}' AND version > 4",
-        f"DELETE FROM settlement_events WHERE stream = '{whole}'",
-        "UPDATE settlement_events SET state = replace(state, 'succeeded', 'failed') "
-        + event(edited, 2),
-        f"UPDATE settlement_events SET name = 'another' {event(relabelled, 1)}",
-        forged(twice, 7, "Settled", dismissed),
-        forged(unknown, 7, "Invented", "{}"),
-        forged(garbled, 7, "Settled", "[1"),
-        f"DELETE FROM settlement_events WHERE stream = '{routeless}' AND version > 3",
-    ):
-        sql(url, statement)
+    for id, versions in (gap, {3}), (tail, {5, 6}), (whole, range(7)), (routeless, {4, 5, 6}):
+        drop(url, id, versions)
+    edit = "UPDATE settlement_log SET {} WHERE stream = {}".format
+    sql(url, edit("events = replace(events, 'succeeded', 'failed')", literal(url, edited)))
+    sql(url, edit("at = at + 1", literal(url, retimed)))
+    append(url, twice, 7, "Settled", dismissed)
+    append(url, unknown, 7, "Invented", "{}")
+    append(url, garbled, 7, "Settled", "[1")
     damage = {("missing_event", id) for id in (gap, tail, whole, routeless)}
-    damage |= {("altered_event", id) for id in (edited, relabelled)}
+    damage |= {("altered_event", id) for id in (edited, retimed)}
     damage |= {("illegal_event", id) for id in (twice, unknown, garbled)}
     assert sorted(found(ledger)) == sorted(damage)
 
-    sql(url, f"DELETE FROM settlement_invocations WHERE id = '{sound}'")
+    sql(url, f"DELETE FROM settlement_settled WHERE stream = {literal(url, sound)}")
     with pytest.raises(CorruptLedger, match="the log is damaged"):
         ledger.admin.rebuild()
     assert sorted(found(ledger)) == sorted(damage)
-    assert {task.state for task in chat.tasks()} == {"settled"}
+    assert ledger.get(sound).state == "settled"
+    for id in (gap, tail, routeless):  # Taken as they read, they would be delivered twice.
+        with pytest.raises(CorruptLedger):
+            histories.deliver(ledger, chat, [id], "again")
     assert chat.inbox() == []
 
 
@@ -89,7 +78,7 @@ def test_a_view_without_a_log_that_names_another_agent_is_damage(ledger, made, u
 @pytest.mark.parametrize("lost", ["k0", "k1"])
 def test_an_invocation_that_left_no_trace_is_missed(ledger, chat, url, lost):
     id = {task.key: task.id for task in chat.open_many(["k0", "k1"])}[lost]
-    sql(url, f"DELETE FROM settlement_events WHERE stream = '{id}'")
+    drop(url, id, [1])
     sql(url, f"DELETE FROM settlement_invocations WHERE id = '{id}'")
     assert found(ledger) == [("missing_event", CHAT)]
     with pytest.raises(CorruptLedger, match="all events of 1 of the invocations"):
@@ -98,9 +87,10 @@ def test_an_invocation_that_left_no_trace_is_missed(ledger, chat, url, lost):
 
 def test_damage_to_an_agents_own_stream_is_named(ledger, made, url):
     reviewer, newcomer = agent_id("reviewer"), agent_id("newcomer")
-    sql(url, f"DELETE FROM settlement_events {event(CHAT, 2)}")
-    sql(url, f"UPDATE settlement_events SET topic = 'Woken' {event(reviewer, 1)}")
-    sql(url, forged(newcomer, 1, "Paused", '{"at":1.0,"agent":"chat"}'))
+    drop(url, CHAT, [2])
+    renamed = "events = replace(events, 'TurnStarted', 'Woken')"
+    sql(url, f"UPDATE settlement_log SET {renamed} WHERE stream = {literal(url, reviewer)}")
+    append(url, newcomer, 1, "Paused", '{"at":1.0,"agent":"chat"}')
     assert set(found(ledger)) == {
         ("missing_event", CHAT),
         ("altered_event", reviewer),
@@ -115,10 +105,10 @@ def test_each_kind_of_damage_to_a_body_is_named(ledger, made, url):
         url,
         "UPDATE settlement_bodies SET data = "
         + (f"data || {other}" if is_postgres(url) else "CAST(data || 'x' AS BLOB)")
-        + f" WHERE slot = 'value' AND invocation IN ('{small}', '{large}')",
+        + f" WHERE slot = 'value' AND stream IN ({literal(url, small)}, {literal(url, large)})",
     )
-    sql(url, f"DELETE FROM settlement_bodies WHERE invocation = '{missing}'")
-    sql(url, f"INSERT INTO settlement_bodies VALUES ('{stray}', 'input', {other})")
+    sql(url, f"DELETE FROM settlement_bodies WHERE stream = {literal(url, missing)}")
+    sql(url, f"INSERT INTO settlement_bodies VALUES ({literal(url, stray)}, 'input', 0, {other})")
     assert {(x.kind, x.stream, x.detail) for x in ledger.audit.verify().problems} == {
         ("body", small, "its value fails its digest"),
         ("body", large, "its value fails its digest"),
@@ -131,7 +121,9 @@ def test_each_kind_of_damage_to_a_body_is_named(ledger, made, url):
     "drift",
     [
         "UPDATE settlement_invocations SET state = 'settled' WHERE state = 'queued'",
-        "UPDATE settlement_invocations SET snapshot = replace(snapshot, 'settled', 'queued')",
+        "UPDATE settlement_invocations SET snapshot = replace(snapshot, 'pending', 'queued')",
+        "UPDATE settlement_settled SET outcome = 'lost'",
+        "DELETE FROM settlement_settled",
         "UPDATE settlement_invocations SET snapshot = '{'",
         "UPDATE settlement_invocations SET queue = NULL",
         "DELETE FROM settlement_invocations",

@@ -98,7 +98,7 @@ def test_nothing_is_lost_when_every_process_sleeps(url, api, ledger, chat, open_
     open_ledger().admin.sweep()
 
     def lease():
-        return sql(url, "SELECT until, suspected_at FROM settlement_leases")[0]
+        return sql(url, "SELECT until, suspected FROM settlement_leases")[0]
 
     # Just after a renewal, the producer holds no lock that would stop the waiter too.
     until, _ = lease()

@@ -6,9 +6,10 @@ from dataclasses import asdict
 import pytest
 
 from projections.stories import Span, Story, duration, stories
-from projections.trail import TrailEntry, agent_entry, invocation_entries, timeline
+from projections.trail import TrailEntry, entry as entry_of
 from projections.views import moment
-from settlement.domain import events as e
+from settlement.domain import events as e, invocation
+from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Body, State
 
 
@@ -32,6 +33,18 @@ LIFE = [
 ]
 
 
+def invocation_entries(id, events):
+    task, entries = InvocationState(id), []
+    for event in events:
+        task = invocation.evolve(task, event)
+        entries.append(entry_of(100 + task.version, task.version, event, task))
+    return entries
+
+
+def agent_entry(version, event):
+    return entry_of(100 + version, version, event)
+
+
 def told(events, now=100):
     (story,) = stories(invocation_entries("inv_1", events), moment(now))
     return story
@@ -43,13 +56,23 @@ def test_entries_carry_the_ids_and_facts_known_at_the_time():
     assert (first.deadline, first.input) == (moment(99), {"digest": "d", "size": 3})
     facts = {"position": 1, "route": "late"}
     assert routed == TrailEntry(
-        "LateQueued", moment(5), "chat", 5, facts, "inv_1", "k", State.QUEUED, "res_1f", "stl_1f"
+        105,
+        "LateQueued",
+        moment(5),
+        "chat",
+        5,
+        facts,
+        "inv_1",
+        "k",
+        State.QUEUED,
+        "res_1f",
+        "stl_1f",
     )
     with pytest.raises(AttributeError, match="message_id"):
         _ = routed.message_id
     assert invocation_entries("inv_1", [opened()])[0].deadline is None
     woken = agent_entry(3, e.Woken(at=1, agent="chat"))
-    assert woken == TrailEntry("Woken", moment(1), "chat", 3, {"agent": "chat"})
+    assert woken == TrailEntry(103, "Woken", moment(1), "chat", 3, {"agent": "chat"})
 
 
 def test_an_agents_times_are_shown_as_moments():
@@ -62,14 +85,6 @@ def test_an_entry_can_be_pickled_or_made_a_dict_like_any_returned_value():
     (entry,) = invocation_entries("inv_1", [opened()])
     assert pickle.loads(pickle.dumps(entry)) == entry
     assert asdict(entry)["facts"]["key"] == "k"
-
-
-def test_a_timeline_keeps_each_streams_order_when_the_clock_steps_back():
-    def stream(agent, *times):
-        return [agent_entry(n, e.Woken(at=at, agent=agent)) for n, at in enumerate(times, 1)]
-
-    merged = timeline([stream("a", 1, 5, 2, 7), stream("b", 1, 3, 6)])
-    assert [f"{x.agent}{x.version}" for x in merged] == ["a1", "b1", "b2", "a2", "a3", "b3", "a4"]
 
 
 def test_a_story_sums_up_a_whole_life():

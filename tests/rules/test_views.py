@@ -187,6 +187,7 @@ def test_rows_hold_the_columns_that_find_them(p):
     p.open(parent="earlier", silence=60)
     row = rows.invocation_row(p.task)
     assert row._asdict() == {
+        "stream": bytes.fromhex(row.id[4:]),
         "id": p.task.id,
         "agent": identity.agent_id("p"),
         "state": "pending",
@@ -201,20 +202,6 @@ def test_rows_hold_the_columns_that_find_them(p):
     assert rows.invocation_row(p.task).position == 1
     row = rows.agent_row(p.agent, 7)
     assert (row.id, row.stamp, row.due_at, row.name) == (identity.agent_id("p"), 7, -1, "p")
-
-
-def test_an_event_is_labelled_by_its_key_or_message_but_a_message_only_once():
-    def labels(**facts):
-        return rows.event_labels(facts)
-
-    long = "w" * 100
-    assert labels(key=long, turn="t", work_item=long) == (
-        identity.label(long),
-        "t",
-        identity.label(long),
-    )
-    assert labels(message_id="m") == ("m", None, None)
-    assert labels(message_id="m", disposition="delivered") == (None, None, None)
 
 
 @pytest.mark.parametrize("read", [rows.invocation_from, rows.agent_from])

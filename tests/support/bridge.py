@@ -43,7 +43,16 @@ class Bridge:
     def wrap(self, value):
         kind = type(value)
         is_async = hasattr(kind, "__aenter__") or kind.__name__.startswith("Async")
+        if inspect.isasyncgen(value):
+            return self._iterate(value)
         return Proxy(self, value) if is_async else value
+
+    def _iterate(self, items):
+        async def step():
+            return [await anext(items, None)]
+
+        while item := self.call(step)[0]:
+            yield item
 
     def close(self):
         self.loop.call_soon_threadsafe(self.loop.stop)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from settlement.store.watcher import Watch
-from tests.support.helpers import sql
+from tests.support import stored_log
 
 
 def finished(ledger, agent, key, value="the answer"):
@@ -18,10 +18,7 @@ def finished(ledger, agent, key, value="the answer"):
 
 def stored(url):
     """All that the ledger's log and bodies hold, to show that a call wrote nothing."""
-    return [
-        sorted(sql(url, "SELECT stream, version, topic FROM settlement_events")),
-        sorted(sql(url, "SELECT invocation, slot FROM settlement_bodies")),
-    ]
+    return [stored_log.records(url), stored_log.bodies(url)]
 
 
 @contextmanager

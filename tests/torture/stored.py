@@ -16,5 +16,7 @@ def messages(url):
 
 def events(url):
     """The stream, topic and facts of each event in the log."""
-    for stream, topic, facts in sql(url, "SELECT stream, topic, state FROM settlement_events"):
-        yield stream, topic, json.loads(facts)
+    for key, lines in sql(url, "SELECT stream, events FROM settlement_log"):
+        for line in lines.split("\n"):
+            topic, _, facts = line.partition(" ")
+            yield f"inv_{key.hex()}", topic, json.loads(facts.removeprefix("="))

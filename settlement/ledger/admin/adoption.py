@@ -14,7 +14,6 @@ from settlement.domain.identity import agent_id, checked_name
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.ledger.operations.reading import InvocationReader
-from settlement.ledger.operations.transcripts import lock_agent
 from settlement.store import queries, transcripts
 from settlement.store.adapter_tables import AdapterTables
 from settlement.store.session import Session
@@ -36,6 +35,12 @@ def _tables(engine: Engine, session: Session) -> AdapterTables:
 
 async def _present(engine: Engine) -> list[str]:
     return await engine.read(lambda session: _tables(engine, session).present())
+
+
+async def _lock(engine: Engine, session: Session, agent: str) -> None:
+    """Hold the agent until the commit, for a write of values that are sealed after this."""
+    await session.lock([agent])
+    await engine.resources.check_key(session, {engine.codec.secret})
 
 
 async def adopt_all(engine: Engine, *, may_drop: bool) -> None:
@@ -81,7 +86,7 @@ async def adopt(engine: Engine, table: str, name: str) -> bool:
 
     async def move(unit: UnitOfWork) -> bool:
         session, tables, agent = unit.session, _tables(engine, unit.session), agent_id(name)
-        await lock_agent(engine, session, agent)
+        await _lock(engine, session, agent)
         rows = await tables.read(table, name)
         if rows and await session.fetch(transcripts.LAST, agent=agent, name=rows[0].name, limit=1):
             raise UsageError(f"this ledger has begun a conversation {name!r} of its own; delete it")
@@ -101,7 +106,7 @@ async def assign(engine: Engine, name: str) -> bool:
     agent = agent_id(checked_name(name, "agent"))
 
     async def mark(unit: UnitOfWork) -> None:
-        await lock_agent(engine, unit.session, agent)
+        await _lock(engine, unit.session, agent)
         data = engine.codec.seal(True).data
         await unit.session.fetch(transcripts.PUT, agent=agent, now=unit.now, data=data, **_ASSIGNED)
 

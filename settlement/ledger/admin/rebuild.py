@@ -4,23 +4,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from projections import rows
-from settlement.concurrency.runtime import drive
+from settlement.concurrency.runtime import T, drive
 from settlement.domain.errors import CorruptLedger, NestedTransaction, RetryTransaction
-from settlement.domain.identity import family
 from settlement.domain.states import AgentState, InvocationState
 from settlement.ledger.audit.findings import Finding, Problem
 from settlement.ledger.audit.log_check import FIRST, LAST, Families, LogCheck
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.leases import lease_row
 from settlement.ledger.engine.state_cache import new_stamp
-from settlement.store import audit_queries, queries, schema
+from settlement.store import audit_queries, log, queries, schema
 from settlement.store.body_codec import BodyCodec
 from settlement.store.scan import PAGE, Progress, fetch, scan
-from settlement.store.session import Changes, Session, json_list
+from settlement.store.session import Changes, Job, Session, json_list
 from settlement.store.watcher import EVERYONE
 
-STRIDE = 10_000
-"""About how many events' worth of agents are held still at a time."""
+STRIDE = 5000
+"""About how many rows of the log's worth of agents are held still at a time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +46,7 @@ class Repair:
         self._newcomers: set[str] = set()
 
     def run(self, codec: BodyCodec | None = None, progress: Progress | None = None) -> LogCheck:
-        known = scan(self._session, audit_queries.AGENTS_PAGE, **self._families.bounds("agt_"))
+        known = scan(self._session, audit_queries.AGENTS_PAGE, **self._families.ids("agt_"))
         self._stamps = self._lock([row[0] for row in known])
         check, batch = LogCheck(self._session, self._families, codec, progress), []
         for finding in check:
@@ -72,11 +71,11 @@ class Repair:
             else:
                 self._stamps[id] = 0
         changes, owners = Changes(topics={EVERYONE}), set()
-        for problem, owner, state in batch:
+        for problem, owner, state, drifted in batch:
             if owner in self._newcomers:
                 self.unsure.add(Families.of(problem.stream))
             elif owner and state:
-                self._plan(changes, owner, state)
+                self._plan(changes, owner, state, drifted)
                 owners.add(owner)
             else:
                 self.damage = self.damage or problem
@@ -86,10 +85,15 @@ class Repair:
         for id in owners.difference(changes.expected):
             fetch(self._session, audit_queries.RESTAMP, id=id, stamp=new_stamp())
 
-    def _plan(self, changes: Changes, owner: str, state: AgentState | InvocationState) -> None:
+    def _plan(
+        self, changes: Changes, owner: str, state: AgentState | InvocationState, drifted: bool
+    ) -> None:
         self.repaired += 1
         if isinstance(state, InvocationState):
-            changes.invocations.append(rows.invocation_row(state))
+            if drifted:
+                key = log.key_of(state.id)
+                fetch(self._session, audit_queries.DROP_STREAM["settled"], stream=key)
+            changes.show(state, was_live=drifted)
             if state.work.attempt:
                 lease = lease_row(state.work.attempt, state.id, state.work.lease, self._now)
                 changes.new_leases.append(lease)
@@ -105,6 +109,23 @@ class Repair:
 def called_families(session: Session) -> set[Families]:
     """Their counts rest on the views of calls, which may be mended after they are."""
     return {Families.of(id) for (id,) in fetch(session, audit_queries.CALLED_AGENTS)}
+
+
+def build_views(
+    session: Session, now: float, codec: BodyCodec | None, progress: Progress | None
+) -> Problem | None:
+    """Make all the views of a log that was just loaded, or say what is wrong with it."""
+    repair = Repair(session, Families(), now)
+    repair.run(codec, progress)
+    if not repair.damage:
+        for families in called_families(session):
+            Repair(session, families, now).run()
+    return repair.damage
+
+
+def commit(engine: Engine, job: Job[T]) -> T:
+    """Run a job of maintenance as a command is run: waiting for one agent, it holds no other."""
+    return drive(engine.persist(lambda left: engine.resources.backend.write(job, left)))
 
 
 def check_alone(engine: Engine, what: str) -> None:
@@ -164,14 +185,8 @@ def _strides(engine: Engine) -> Iterator[Families]:
     first = FIRST
     while first != LAST:
         with engine.resources.backend.snapshot() as session:
-            ends = [
-                family(stream) + LAST
-                for prefix in ("agt_", "inv_")
-                for (stream,) in fetch(
-                    session, audit_queries.STREAM_AFTER, key=prefix + first, skip=STRIDE
-                )
-                if stream.startswith(prefix)
-            ]
-        last = min(ends, default=LAST)
+            start = Families(first).keys["key"]
+            ends = fetch(session, audit_queries.STREAM_AFTER, key=start, skip=STRIDE)
+        last = ends[0][0][:3].hex() + LAST if ends else LAST
         yield Families(first, last)
         first = last

@@ -1,8 +1,9 @@
 """What a survey can find wrong, and the checks of one invocation or agent that find it."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from projections import rows
 from settlement.domain import agent as agents, events as e
@@ -10,7 +11,8 @@ from settlement.domain.errors import CorruptLedger
 from settlement.domain.identity import agent_id, family, invocation_id
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.vocabulary import Body, State
-from settlement.store import body_codec
+from settlement.store import body_codec, log
+from settlement.store.log import Record
 from settlement.store.scan import Row
 
 Slots = dict[str, Body | None]
@@ -21,7 +23,7 @@ Slots = dict[str, Body | None]
 class Problem:
     """Something wrong with the log, a body or a view. `admin.rebuild` mends only views."""
 
-    kind: Literal["missing_event", "altered_event", "illegal_event", "body", "projection"]
+    kind: Literal["missing_event", "altered_event", "illegal_event", "body", "projection", "seal"]
     stream: str
     detail: str
 
@@ -35,32 +37,79 @@ class Finding(NamedTuple):
     """The agent whose lock guards the view, if the problem came of comparing with a view."""
     state: AgentState | InvocationState | None = None
     """What the view should hold, if writing that is the remedy."""
+    drifted: bool = False
+    """Whether there is a view to replace."""
+
+
+def check_row(row: Row, records: list[Record], version: int) -> Problem | None:
+    """What is wrong with the row of the log that comes after `version` of its stream."""
+    id, first, last = records[0].stream, records[0].version, records[-1].version
+    if log.discrepancy(row, records):
+        which = f"event {last}" if first == last else f"one of events {first} to {last}"
+        return Problem("altered_event", id, f"{which} fails its checksum")
+    if first > version + 1:
+        return Problem("missing_event", id, f"event {version + 1} is missing")
+    if first <= version:
+        return Problem("illegal_event", id, f"it has two events at version {first}")
+    return None
 
 
 def check_stream(task: InvocationState) -> Problem | None:
     """The rules that no single event can break."""
-    if task.version and task.id != invocation_id(
-        task.agent, task.request.generation, task.request.key
-    ):
+    request = task.request
+    if task.version and task.id != invocation_id(task.agent, request.generation, request.key):
         return Problem("illegal_event", task.id, "its id is not that of its agent and key")
     if task.state is State.PRODUCED and not task.running:
         return Problem("missing_event", task.id, f"event {task.version + 1}, its route, is missing")
     return None
 
 
-def compare_task(task: InvocationState, view: Row | None) -> Finding | None:
+def compare_task(
+    task: InvocationState, live: Row | None, settled: Row | None, *, has_events: bool
+) -> Finding | None:
+    """An invocation has one of the two views, for as long as it has events."""
+    view = live or settled
     if not task.version:
-        owner = view[1] if view and family(view[1]) == family(task.id) else None
+        named = live[2] if live else agent_id(settled[2]) if settled else ""
+        owner = named if family(named) == family(task.id) else None
         return Finding(_lost_events(task.id, 0), owner) if view else None
-    if view and tuple(view) == rows.invocation_row(task):
+    if not has_events:  # Only a repeat could have followed its pruning.
+        return Finding(_lost_events(task.id, task.version), agent_id(task.agent)) if view else None
+    if rows.is_live(task):
+        if live and not settled and _shows(live, rows.invocation_row(task), task):
+            return None
+    elif settled and not live and _shows(settled, rows.settled_row(task), task):
         return None
     try:
-        shown = rows.invocation_from(view[-1]) if view else None
+        shown = rows.invocation_from(live[-1]) if live else None
     except CorruptLedger:
         shown = None
-    if shown and shown.id == task.id and shown.version > task.version:
+    versions = shown.version if shown and shown.id == task.id else 0, settled[1] if settled else 0
+    if max(versions) > task.version:
         return Finding(_lost_events(task.id, task.version), agent_id(task.agent))
-    return Finding(_drifted(task.id, view), agent_id(task.agent), task)
+    return Finding(_drifted(task.id, view), agent_id(task.agent), task, bool(view))
+
+
+def _shows(view: Row, expected: Row, task: InvocationState) -> bool:
+    """Both end with a snapshot."""
+    if tuple(view) == expected:
+        return True
+    try:
+        shown = rows.invocation_from(view[-1] or "")
+    except CorruptLedger:
+        return False
+    return tuple(view[:-1]) == expected[:-1] and _agree(shown, task, view[-1])
+
+
+def _agree(shown: Any, replayed: Any, snapshot: str) -> bool:
+    """Compares the fields that a snapshot has. It may be older than some fields of its state."""
+
+    def same(a: Any, b: Any, stored: Any) -> bool:
+        if hasattr(a, "_fields") and type(a) is type(b):
+            return all(map(same, a, b, stored))
+        return bool(a == b)
+
+    return bool(shown == replayed) or same(shown, replayed, json.loads(snapshot))
 
 
 def compare_agent(id: str, agent: AgentState, last_opened: int, view: Row | None) -> Finding | None:
@@ -78,8 +127,11 @@ def compare_agent(id: str, agent: AgentState, last_opened: int, view: Row | None
         return Finding(Problem("missing_event", id, detail), id)
     if view and shown:
         # Renewals move the lease, and are not events.
-        stored = shown._replace(lease_until=agent.lease_until), view[2], view[3]
-        if stored == (agent, agents.due_at(agent), agent.name):
+        stored = shown._replace(lease_until=agent.lease_until)
+        if _agree(stored, agent, view[4]) and tuple(view[2:4]) == (
+            agents.due_at(agent),
+            agent.name,
+        ):
             return None
     return Finding(_drifted(id, view), id, agent)
 
@@ -94,29 +146,10 @@ def _drifted(id: str, view: Row | None) -> Problem:
 
 
 def note_bodies(slots: Slots, event: e.Event) -> None:
-    if type(event) is e.Opened:
-        slots[body_codec.INPUT] = event.input
-    elif type(event) is e.Persisted:
-        if event.value:
-            for slot in [slot for slot in slots if slot.startswith(body_codec.OUTPUT)]:
-                del slots[slot]
-        slots[body_codec.VALUE], slots[body_codec.ERROR] = event.value, event.error
-    elif type(event) is e.ProgressNoted:
-        slots[body_codec.PROGRESS] = event.note
-    elif type(event) is e.OutputNoted:
-        if event.cut_start < event.kept_from:
-            _drop_chunks(slots, event.cut_start, event.kept_from)
-        slots[body_codec.output_slot(event.offset)] = event.chunk
-    elif type(event) is e.EvidenceKept:
-        slots.update({body_codec.evidence_slot(b): b for b in (event.value, event.error) if b})
-    elif type(event) is e.BodiesErased:
-        slots.clear()
-
-
-def _drop_chunks(slots: Slots, start: int, end: int) -> None:
-    first, before = body_codec.output_slot(start), body_codec.output_slot(end)
-    for slot in [slot for slot in slots if first <= slot < before]:
-        del slots[slot]
+    if slots and (emptied := body_codec.slots_emptied(event, had_output=True)):
+        for slot in [slot for slot in slots if emptied[0] <= slot < emptied[1]]:
+            del slots[slot]
+    slots.update(body_codec.slots_filled(event))
 
 
 def check_bodies(
@@ -128,6 +161,7 @@ def check_bodies(
         elif body and not is_sound(slot, body):
             yield Problem("body", id, f"its {slot} fails its digest")
     for slot in stored:
-        # A note of None replaces no body, so an earlier note may still be there.
-        if not slots.get(slot) and not (slot == body_codec.PROGRESS and slot in slots):
+        # A note of None, or a turn that ends well, leaves the earlier note or error in its slot.
+        replaceable = slot == body_codec.PROGRESS or id.startswith("agt_")
+        if not slots.get(slot) and not (replaceable and slot in slots):
             yield Problem("body", id, f"it has a stored {slot} that no event accounts for")

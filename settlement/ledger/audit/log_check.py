@@ -5,26 +5,29 @@ invocations' ids share their first digits, so the tables can be walked one such 
 time, in flat memory.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from projections import rows
-from settlement.domain import agent as agents, events as e, invocation
+from settlement.concurrency.runtime import drive
+from settlement.domain import events as e
 from settlement.domain.errors import CorruptLedger
-from settlement.domain.identity import agent_id, family
+from settlement.domain.identity import LEDGER, agent_id, family
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.tally import recount
 from settlement.domain.vocabulary import Body
 from settlement.ledger.audit import findings
 from settlement.ledger.audit.findings import Finding, Problem, Slots
-from settlement.store import audit_queries, log, scan
-from settlement.store.body_codec import BodyCodec, is_encrypted
-from settlement.store.decoding import parse
+from settlement.store import audit_queries, bodies, history, log, pruned, scan
+from settlement.store.body_codec import ERROR, BodyCodec, is_encrypted
+from settlement.store.log import Record
+from settlement.store.pruned import FINGERPRINTS, Remains
 from settlement.store.scan import PAGE, Cursor, Progress, Row
 from settlement.store.session import Session
 
-S = TypeVar("S", AgentState, InvocationState)
+S = TypeVar("S")
 
 FIRST, LAST = "", "g"
 """Bounds that lie before and after every family."""
@@ -33,7 +36,7 @@ _UNOPENED = InvocationState("")
 
 
 class Families(NamedTuple):
-    """Those from `first` up to, but without, `last`."""
+    """Those after `first`, up to and with `last`. A bound is a family followed by `LAST`."""
 
     first: str = FIRST
     last: str = LAST
@@ -42,8 +45,16 @@ class Families(NamedTuple):
     def of(cls, id: str) -> "Families":
         return cls(family(id), family(id) + LAST)
 
-    def bounds(self, prefix: str) -> dict[str, str]:
+    def ids(self, prefix: str) -> dict[str, str]:
         return {"key": prefix + self.first, "end": prefix + self.last}
+
+    @property
+    def keys(self) -> dict[str, bytes]:
+        first = log.under(self.first.removesuffix(LAST))
+        return {
+            "key": first["end" if self.first.endswith(LAST) else "key"],
+            "end": log.under(self.last.removesuffix(LAST))["end"],
+        }
 
 
 @dataclass(slots=True)
@@ -53,6 +64,7 @@ class _Family:
     agents: dict[str, AgentState] = field(default_factory=dict)
     views: dict[str, Row] = field(default_factory=dict)
     last_opened: dict[str, int] = field(default_factory=dict)
+    pruned_names: dict[str, str] = field(default_factory=dict)
     damaged: bool = False
 
 
@@ -66,27 +78,32 @@ class LogCheck:
         codec: BodyCodec | None = None,
         progress: Progress | None = None,
     ) -> None:
-        def cursor(query: str, prefix: str, subkey: object = None) -> Cursor:
-            return Cursor(scan.scan(session, query, subkey=subkey, **families.bounds(prefix)))
+        def by_key(query: str, subkey: object = None) -> Cursor:
+            return Cursor(scan.scan(session, query, subkey=subkey, **families.keys))
+
+        def by_id(query: str, prefix: str) -> Cursor:
+            return Cursor(scan.scan(session, query, **families.ids(prefix)), _key_of_id)
 
         self.events = self.invocations = self.agents = 0
+        self.removals: list[int] = []
+        """The position of each record of a prune or a forget."""
         self._session, self._codec, self._progress = session, codec, progress
-        self._agent_log = cursor(audit_queries.EVENTS_PAGE, "agt_", 0)
-        self._agent_views = cursor(audit_queries.AGENTS_PAGE, "agt_")
-        self._calls = Cursor(_open_calls(session, families))
-        self._task_log = cursor(audit_queries.EVENTS_PAGE, "inv_", 0)
-        self._task_views = cursor(audit_queries.INVOCATIONS_PAGE, "inv_")
-        self._bodies = cursor(audit_queries.BODIES_PAGE, "inv_", "") if codec else Cursor(())
+        self._is_whole, self._unaccounted = families == Families(), 0
+        self._log = by_key(audit_queries.LOG_PAGE, -1)
+        self._pruned = by_key(audit_queries.PRUNED_PAGE)
+        self._agent_views = by_id(audit_queries.AGENTS_PAGE, "agt_")
+        self._calls = Cursor(_open_calls(session, families), _key_of_id)
+        self._live = by_id(audit_queries.INVOCATIONS_PAGE, "inv_")
+        self._settled = by_key(audit_queries.SETTLED_PAGE)
+        self._bodies = by_key(audit_queries.BODIES_PAGE, "") if codec else Cursor(())
 
     def __iter__(self) -> Iterator[Finding]:
-        of_agents = (self._agent_log, self._agent_views, self._calls)
-        of_tasks = (self._task_log, self._task_views, self._bodies)
-        while ahead := [family(cursor.key) for cursor in of_agents + of_tasks if cursor.key]:
-            digits, kin = min(ahead), _Family()
-            for id in _keys(of_agents, digits):
-                yield from self._agent(id, kin)
-            for id in _keys(of_tasks, digits):
-                yield from self._task(id, kin)
+        views = self._agent_views, self._calls, self._live, self._settled
+        keys = scan.keys(self._log, self._pruned, self._bodies, *views)
+        for _, of_family in groupby(keys, key=lambda key: key[:3]):
+            kin = _Family()
+            for key in of_family:
+                yield from self._stream(key, kin)
             self.agents += len(kin.agents)
             if kin.damaged:  # Counts from a damaged log would only echo the damage.
                 continue
@@ -94,97 +111,134 @@ class LogCheck:
                 last_opened, view = kin.last_opened.get(id, 0), kin.views.get(id)
                 if finding := findings.compare_agent(id, agent, last_opened, view):
                     yield finding
+        if self._is_whole and self._unaccounted % FINGERPRINTS:
+            detail = "what pruning left is not what the log's records of prunes account for"
+            yield Finding(Problem("altered_event", LEDGER, detail))
 
-    def _agent(self, id: str, kin: _Family) -> Iterator[Finding]:
-        def evolve(agent: AgentState, event: e.Event) -> AgentState:
-            if not isinstance(event, e.AgentEvent) or agent_id(event.agent) != id:
-                raise CorruptLedger(f"{event.TOPIC} belongs in another stream")
-            return agents.evolve(agent if agent.version else AgentState(event.agent), event)
-
-        agent, problem = self._fold(id, self._agent_log.take(id), AgentState(""), evolve)
-        if problem:
+    def _stream(self, key: bytes, kin: _Family) -> Iterator[Finding]:
+        id, remains = log.id_of(key), Remains(*next(self._pruned.take(key), (key,)))
+        self._unaccounted += remains.fingerprint
+        slots: Slots = {}
+        try:
+            if id == LEDGER:
+                finding = self._ledger(key)
+            elif len(key) == log.INVOCATION_KEY:
+                finding = self._task(id, remains, kin, slots)
+            else:
+                finding = self._agent(id, remains, kin, slots)
+        except CorruptLedger as error:  # Its remains cannot be read.
+            finding = Finding(Problem("altered_event", id, str(error)))
+        if finding:
+            yield finding
+        if finding and finding.state is None:
             kin.damaged = True
-            yield Finding(problem)
-        for view in self._agent_views.take(id):
+        elif self._codec:
+            yield from self._check_bodies(id, key, slots, self._codec)
+
+    def _ledger(self, key: bytes) -> Finding | None:
+        def step(state: None, record: Record) -> tuple[None, e.Event]:
+            event = history.event_of(record)
+            if not isinstance(event, e.LedgerEvent):
+                raise CorruptLedger(f"{event.TOPIC} belongs in another stream")
+            self._unaccounted -= int(event.digest, 16)
+            self.removals.append(record.position)
+            return None, event
+
+        _, problem = self._fold(key, None, 0, step, {})
+        return Finding(problem) if problem else None
+
+    def _agent(self, id: str, remains: Remains, kin: _Family, slots: Slots) -> Finding | None:
+        key, agent = remains.stream, AgentState("")
+        if remains.state:
+            agent = pruned.agent_from(remains)
+            kin.pruned_names[id] = agent.name
+            slots[ERROR] = agent.error
+        agent, problem = self._fold(key, agent, agent.version, history.step_agent, slots)
+        for view in self._agent_views.take(key):
             _, stamp, _, name, _ = view
             if stamp:  # A row without a stamp only ever served as a lock.
                 kin.views[id] = view
                 # An agent that has only been called has no events to give its name.
                 agent = agent._replace(name=name) if name and agent_id(name) == id else agent
-        for _, call in self._calls.take(id):
+        for _, call in self._calls.take(key):
             agent = recount(agent._replace(name=call.callee), _UNOPENED, call)
         if agent.name:
             kin.agents[id] = agent
+        return Finding(problem) if problem else None
 
-    def _task(self, id: str, kin: _Family) -> Iterator[Finding]:
-        slots: Slots = {}
-
-        def evolve_with_bodies(task: InvocationState, event: e.Event) -> InvocationState:
-            findings.note_bodies(slots, event)
-            return invocation.evolve(task, event)
-
-        evolve = evolve_with_bodies if self._codec else invocation.evolve
-        task, problem = self._fold(id, self._task_log.take(id), InvocationState(id), evolve)
-        views = list(self._task_views.take(id))
-        stored = {slot: data for _, slot, data in self._bodies.take(id)}
+    def _task(self, id: str, remains: Remains, kin: _Family, slots: Slots) -> Finding | None:
+        key, task = remains.stream, history.start_of(id, remains, kin.pruned_names)
+        has_events = self._log.key == key
+        task, problem = self._fold(key, task, task.version, history.step_invocation, slots)
         if task.version:
             self.invocations += 1
             owner = agent_id(task.agent)
             agent = kin.agents.get(owner) or AgentState(task.agent)
             kin.agents[owner] = recount(agent, _UNOPENED, task)
             kin.last_opened[owner] = max(kin.last_opened.get(owner, 0), task.request.position)
-        if problem := problem or findings.check_stream(task):
-            finding: Finding | None = Finding(problem)
-        else:
-            finding = findings.compare_task(task, views[0] if views else None)
-        if finding:
-            yield finding
-        if finding and finding.state is None:
-            kin.damaged = True
-        elif self._codec:
-            yield from self._check_bodies(id, slots, stored, self._codec)
+        if problem := problem or (None if remains.state else findings.check_stream(task)):
+            return Finding(problem)
+        live, settled = next(self._live.take(key), None), next(self._settled.take(key), None)
+        return findings.compare_task(task, live, settled, has_events=has_events)
 
     def _check_bodies(
-        self, id: str, slots: Slots, stored: dict[str, bytes | None], codec: BodyCodec
+        self, id: str, key: bytes, slots: Slots, codec: BodyCodec
     ) -> Iterator[Finding]:
+        stored = {slot: data for _, slot, data in self._bodies.take(key)}
+
         def is_sound(slot: str, body: Body) -> bool:
-            data = stored[slot] or scan.body(self._session, id, slot) or b""
+            if codec.rekeying:  # Which of the two keys a body has is not known.
+                return True
+            data = stored[slot] or drive(bodies.read(self._session, id, slot)) or b""
             return is_encrypted(data) if codec.locked else codec.matches(data, body)
 
         return map(Finding, findings.check_bodies(id, slots, stored, is_sound))
 
     def _fold(
-        self, id: str, stream: Iterator[Row], state: S, evolve: Callable[[S, e.Event], S]
+        self,
+        key: bytes,
+        state: S,
+        version: int,
+        step: Callable[[S, Record], tuple[S, e.Event]],
+        slots: Slots,
     ) -> tuple[S, Problem | None]:
         """Replay a stream as far as it is sound."""
-        problem = None
-        for _, version, topic, text, checksum, *labels in stream:
-            self.events += 1
-            if self._progress and not self.events % PAGE:
-                self._progress(self.events)
-            if problem:
+        problem, position = None, 0
+        for row in self._log.take(key):
+            records = log.unpack(row)
+            self._count(len(records))
+            if problem := problem or findings.check_row(row, records, version):
                 continue
-            data = text.encode()
-            if version != state.version + 1:
-                problem = Problem("missing_event", id, f"event {state.version + 1} is missing")
-            elif checksum != log.checksum(id, version, topic, data):
-                problem = Problem("altered_event", id, f"event {version} fails its checksum")
-            else:
-                try:
-                    event: e.Event = parse(id, topic, data)
-                    state = evolve(state, event)
-                except CorruptLedger as error:
-                    problem = Problem("illegal_event", id, f"event {version}: {error}")
-                    continue
-                if labels != [*rows.event_labels(event.__dict__)]:
-                    problem = Problem("altered_event", id, f"event {version} has wrong labels")
+            if records[0].position <= position:
+                problem = Problem(
+                    "altered_event", log.id_of(key), f"event {row[1]} is out of order"
+                )
+                continue
+            position = records[-1].position
+            try:
+                for record in records:
+                    state, event = step(state, record)
+                    version = record.version
+                    if self._codec:
+                        findings.note_bodies(slots, event)
+            except (CorruptLedger, ValueError) as error:
+                problem = Problem("illegal_event", log.id_of(key), f"event {version + 1}: {error}")
         return state, problem
+
+    def _count(self, events: int) -> None:
+        self.events += events
+        if self._progress and self.events % PAGE < events:
+            self._progress(self.events)
+
+
+def _key_of_id(row: Row) -> bytes:
+    return log.key_of(row[0])
 
 
 def _open_calls(session: Session, families: Families) -> list[tuple[str, InvocationState]]:
     """A call counts towards its target too, but lies in its caller's family."""
     calls = []
-    for (snapshot,) in scan.fetch(session, audit_queries.OPEN_CALLS, **families.bounds("agt_")):
+    for (snapshot,) in scan.fetch(session, audit_queries.OPEN_CALLS, **families.ids("agt_")):
         try:
             call = rows.invocation_from(snapshot)
         except CorruptLedger:  # Reported with its own family.
@@ -194,11 +248,3 @@ def _open_calls(session: Session, families: Families) -> list[tuple[str, Invocat
             if families.first <= family(callee) < families.last:
                 calls.append((callee, call))
     return sorted(calls, key=lambda pair: pair[0])
-
-
-def _keys(cursors: Iterable[Cursor], digits: str) -> Iterator[str]:
-    """Each key of one family, in order. The caller takes a key's rows before asking again."""
-    while keys := [cursor.key for cursor in cursors if cursor.key]:
-        if family(key := min(keys)) != digits:
-            return
-        yield key

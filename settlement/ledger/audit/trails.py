@@ -1,24 +1,26 @@
 """Finds the streams that a trail is of, by any one id or name."""
 
 import re
-from collections.abc import Collection
-from itertools import groupby
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from projections import trail as trails
 from projections.trail import TrailEntry
-from settlement.domain import events as e
+from settlement.concurrency.runtime import drive
 from settlement.domain.errors import InvalidArgument, UnknownInvocation, unknown
-from settlement.domain.identity import agent_id, checked_name, family, label
+from settlement.domain.identity import LEDGER, agent_id, checked_name, family
+from settlement.domain.states import InvocationState
 from settlement.ledger import arguments
+from settlement.ledger.audit.past import Point, position_of
+from settlement.ledger.audit.spool import Spool
 from settlement.ledger.engine.resources import Resources
-from settlement.store import audit_queries, queries
-from settlement.store.decoding import parse
-from settlement.store.scan import Row, fetch, scan, under
-from settlement.store.session import Session, json_list
+from settlement.store import audit_queries, history, log, queries
+from settlement.store.history import History
+from settlement.store.session import Session
 
 ID_PREFIX = re.compile(r"(?:inv|res|stl)_([0-9a-f]{1,38})[a-z]?")
 _SUGGESTIONS = 3
+_FACTS = ("turn", "message_id", "key", "work_item")
 
 
 class Selection(NamedTuple):
@@ -31,6 +33,10 @@ class Selection(NamedTuple):
     work_item: str | None = None
     message_id: str | None = None
 
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        return [(fact, value) for fact in _FACTS if (value := getattr(self, fact))]
+
 
 def find(resources: Resources, prefix: str) -> str:
     """The one invocation whose own, result's or settlement's id starts with `prefix`."""
@@ -38,7 +44,7 @@ def find(resources: Resources, prefix: str) -> str:
     if not found:
         raise UnknownInvocation(f"{prefix!r:.80} is not the start of an inv_, res_ or stl_ id")
     with resources.backend.snapshot() as session:
-        ids = _ids_under(session, f"inv_{found[1]}", _SUGGESTIONS)
+        ids = drive(_ids_between(session, _SUGGESTIONS, **log.under(found[1])))
     if not ids:
         raise unknown(prefix)
     if len(ids) > 1:
@@ -46,85 +52,99 @@ def find(resources: Resources, prefix: str) -> str:
     return ids[0]
 
 
-def trail(resources: Resources, selection: Selection, children: bool) -> list[TrailEntry]:
-    if all(field is None for field in selection):
-        raise InvalidArgument("give an id, or agent=, key=, turn=, work_item= or message_id=")
-    for what in Selection._fields[1:]:
-        arguments.optional_name(getattr(selection, what), what)
-    with resources.backend.snapshot() as session:
-        ids, own = _candidates(session, selection)
-        streams = _streams(session, ids)
-        if selection.ref is not None and not streams:
-            raise unknown(arguments.id_of(selection.ref))
-        streams = {id: stream for id, stream in streams.items() if _matches(stream, selection)}
-        newest = streams
-        while children and newest:
-            born = {x.child for each in newest.values() for x in each if x.event == "ChildOpened"}
-            newest = _streams(session, born - streams.keys())
-            streams.update(newest)
-    in_order = sorted(streams.values(), key=lambda stream: (stream[0].at, stream[0].position))
-    return trails.timeline([own, *in_order])
+class Trail:
+    """One question, to be answered on one session."""
+
+    def __init__(self, selection: Selection, children: bool, at: Point | None) -> None:
+        if all(field is None for field in selection):
+            raise InvalidArgument("give an id, or agent=, key=, turn=, work_item= or message_id=")
+        for what in Selection._fields[1:]:
+            arguments.optional_name(getattr(selection, what), what)
+        self._selection, self._children, self._at = selection, children, at
+
+    def read_snapshot(self, resources: Resources) -> Sequence[TrailEntry]:
+        with resources.backend.snapshot() as session:
+            return drive(self.read(session))
+
+    async def read(self, session: Session) -> Sequence[TrailEntry]:
+        self._session, self._found, self._related = session, Spool(), set[str]()
+        self._until = 2**63 if self._at is None else await position_of(session, self._at)
+        await self._add_matches()
+        added = set[str]()
+        while ids := self._related - added:
+            added |= ids
+            for page in history.pages(ids):
+                for each in (await history.read(session, page)).values():
+                    self._add(*self._entries(each))
+        return self._found.finish()
+
+    async def _add_matches(self) -> None:
+        session, (ref, agent, *_) = self._session, self._selection
+        if ref is not None:
+            if not await self._add_invocations([arguments.id_of(ref)]):
+                raise unknown(arguments.id_of(ref))
+            return
+        digits = family(agent_id(agent)) if agent else ""
+        if agent:
+            await self._add_invocations(await history.calls_to(session, agent))
+        if facts := self._selection.facts:
+            streams = await history.mentions(session, *facts[0], digits)
+            await self._add_invocations(id for id in streams if id.startswith("inv_"))
+            for id in streams:
+                if id.startswith("agt_") and id != LEDGER:
+                    await self._add_agent(id)
+        elif agent:
+            await self._add_agent(agent_id(agent))
+            bounds = log.under(digits)
+            while ids := await _ids_between(session, history.PAGE, **bounds):
+                await self._add_invocations(ids)
+                bounds["key"] = log.key_of(ids[-1]) + b"\0"
+
+    async def _add_invocations(self, ids: Iterable[str]) -> int:
+        """Add those that match, and count those that exist."""
+        count = 0
+        for page in history.pages(ids):
+            for each in (await history.read(self._session, page)).values():
+                task, entries = self._entries(each)
+                count += 1
+                if self._selection.agent in (None, task.agent, task.callee) and self._has(entries):
+                    self._add(task, entries)
+        return count
+
+    def _entries(self, found: History) -> tuple[InvocationState, list[TrailEntry]]:
+        task, entries = found.start, []
+        for record in found.records:
+            if record.position <= self._until:
+                task, event = history.step_invocation(task, record)
+                entries.append(trails.entry(record.position, record.version, event, task))
+        return task, entries
+
+    def _add(self, task: InvocationState, entries: list[TrailEntry]) -> None:
+        self._found.add(entries)
+        all_runs = self._selection.ref == task.id  # Any other reference names one run.
+        for entry in entries:
+            if entry.event == "ChildOpened" and self._children:
+                self._related.add(entry.child)
+            elif entry.event == "NextRunOpened" and all_runs:
+                self._related.add(entry.invocation)
+
+    async def _add_agent(self, id: str) -> None:
+        where = {"stream": log.key_of(id), "until": queries.EVERYTHING, "limit": history.PAGE}
+        version = 0
+        while found := await self._session.fetch(queries.STREAM, after=version, **where):
+            version = found[-1][1]
+            records = (x for row in found for x in log.unpack(row) if x.position <= self._until)
+            entries = (trails.entry(x.position, x.version, history.event_of(x)) for x in records)
+            wanted = (x for x in entries if self._selection.agent in (None, x.agent))
+            self._found.add([entry for entry in wanted if self._has([entry])])
+
+    def _has(self, entries: list[TrailEntry]) -> bool:
+        return all(
+            any(entry.facts.get(fact) == value for entry in entries)
+            for fact, value in self._selection.facts
+        )
 
 
-def _candidates(session: Session, selection: Selection) -> tuple[set[str], list[TrailEntry]]:
-    """The invocations that may match, and the agents' own events that do."""
-    ref, agent, key, turn, work_item, message_id = selection
-    if ref is not None:
-        return {arguments.id_of(ref)}, []
-    # Agents may all use the same keys and message ids, so look only within this one's ids.
-    own_stream = agent_id(agent) if agent else "agt_"
-    tasks = f"inv_{family(own_stream)}"
-    ids = _calls_to(session, own_stream) if agent else set()
-    labels = [("turn", turn), ("name", message_id), ("name", key), ("work_item", work_item)]
-    if given := [(audit_queries.LABELLED[column], label(x)) for column, x in labels if x]:
-        query, name = given[0]
-        ids.update(row[0] for row in fetch(session, query, label=name, **under(tasks)))
-        events = [*fetch(session, query, label=name, **under(own_stream))]
-    else:
-        ids.update(_ids_under(session, tasks, queries.EVERYTHING))
-        events = [*scan(session, audit_queries.EVENTS_PAGE, subkey=0, **under(own_stream))]
-    own = [_agent_entry(row) for row in sorted(events, key=lambda row: (row[0], row[1]))]
-    if not agent:
-        own.sort(key=lambda entry: entry.at)
-    return ids, [entry for entry in own if _has_facts([entry], selection)]
-
-
-def _ids_under(session: Session, prefix: str, limit: int) -> list[str]:
-    found = fetch(session, audit_queries.STREAMS_BETWEEN, limit=limit, **under(prefix))
-    return [id for (id,) in found]
-
-
-def _calls_to(session: Session, agent: str) -> set[str]:
-    taken = fetch(session, audit_queries.CALLS_TAKEN, stream=agent)
-    waiting = fetch(session, queries.OFFERS, queue=agent, ids="[]", limit=queries.EVERYTHING)
-    return {vars(parse(agent, "CallTaken", state))["call"] for (state,) in taken} | {
-        id for _, id in waiting
-    }
-
-
-def _agent_entry(row: Row) -> TrailEntry:
-    event = parse(row[0], row[2], row[3])
-    assert isinstance(event, e.AgentEvent)
-    return trails.agent_entry(row[1], event)
-
-
-def _streams(session: Session, ids: Collection[str]) -> dict[str, list[TrailEntry]]:
-    found = fetch(session, audit_queries.STREAMS, ids=json_list(ids)) if ids else ()
-    return {
-        id: trails.invocation_entries(id, (parse(row[0], row[2], row[3]) for row in stream))
-        for id, stream in groupby(found, key=lambda row: row[0])
-    }
-
-
-def _matches(stream: list[TrailEntry], selection: Selection) -> bool:
-    opened = stream[0]
-    callee = opened.target if opened.kind == "agent" else None
-    return selection.agent in (None, opened.agent, callee) and _has_facts(stream, selection)
-
-
-def _has_facts(entries: list[TrailEntry], selection: Selection) -> bool:
-    return all(
-        any(entry.facts.get(fact) == name for entry in entries)
-        for fact in ("key", "turn", "work_item", "message_id")
-        if (name := getattr(selection, fact))
-    )
+async def _ids_between(session: Session, limit: int, key: bytes, end: bytes) -> list[str]:
+    found = await session.fetch(audit_queries.KEYS_UNDER, key=key, end=end, limit=limit)
+    return [log.id_of(key) for (key,) in found]

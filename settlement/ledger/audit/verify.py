@@ -1,24 +1,22 @@
 """Answers from the log alone: replay, evidence and verification. All of it blocks."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
-
-from eventsourcing.application import AggregateNotFoundError
 
 from projections import views
 from projections.views import Invocation, Result
-from settlement.domain import events as e, invocation
-from settlement.domain.errors import unknown
-from settlement.domain.states import InvocationState
+from settlement.concurrency.runtime import drive
+from settlement.domain import events as e
+from settlement.domain.errors import ResultErased, unknown
+from settlement.domain.identity import LEDGER
 from settlement.domain.vocabulary import Body
 from settlement.ledger import arguments
+from settlement.ledger.audit import sealing
 from settlement.ledger.audit.findings import Problem
 from settlement.ledger.audit.log_check import Families, LogCheck
 from settlement.ledger.engine.resources import Resources
-from settlement.store import body_codec, scan
-from settlement.store.recorder import History
+from settlement.store import bodies, body_codec, history
+from settlement.store.history import History
 from settlement.store.scan import Progress
 
 MAX_PROBLEMS = 10_000
@@ -34,39 +32,51 @@ class VerifyReport:
     agents: int
     digests_checked: bool
     """False for an encrypted ledger that was opened without its cipher."""
+    removals: list[int]
+    """The positions of the log's `HistoryPruned` and `Forgotten` events, after any seal given."""
 
     @property
     def ok(self) -> bool:
         return not self.problems
 
 
-def verify(resources: Resources, progress: Progress | None = None) -> VerifyReport:
+def verify(
+    resources: Resources, seal: str | None = None, progress: Progress | None = None
+) -> VerifyReport:
+    sealed = None if seal is None else sealing.parse(seal)
     problems: list[Problem] = []
     with resources.backend.snapshot() as session:
+        if sealed and sealing.seal_at(session, sealed.position) != sealed:
+            detail = (
+                f"the log up to position {sealed.position} is not the one that was sealed: "
+                "it was changed, or the seal is mistyped or another ledger's"
+            )
+            problems.append(Problem("seal", LEDGER, detail))
         check = LogCheck(session, Families(), resources.codec, progress)
         for finding in check:
             if len(problems) < MAX_PROBLEMS:
                 problems.append(finding.problem)
-    unlocked = not resources.codec.locked
-    return VerifyReport(problems, check.events, check.invocations, check.agents, unlocked)
+    unlocked = not (resources.codec.locked or resources.codec.rekeying)
+    removals = [x for x in check.removals if not sealed or x > sealed.position]
+    return VerifyReport(problems, check.events, check.invocations, check.agents, unlocked, removals)
 
 
 def replay(resources: Resources, reference: arguments.Reference, version: int | None) -> Invocation:
     id = arguments.id_of(reference)
-    events = _events(
-        resources, id, None if version is None else arguments.count(version, "version")
-    )
-    task = reduce(invocation.evolve, events, InvocationState(id))
+    version = None if version is None else arguments.count(version, "version")
+    found = _history(resources, id)
+    if version and version < found.start.version:
+        raise ResultErased(f"the first {found.start.version} events of {id} were pruned")
+    task = found.state(version)
     input = _body(resources, id, body_codec.INPUT, task.request.input)
-    return views.invocation(
-        task, input, _body(resources, id, body_codec.PROGRESS, task.work.progress)
-    )
+    progress = _body(resources, id, body_codec.PROGRESS, task.work.progress)
+    return views.invocation(task, input, progress)
 
 
 def evidence(resources: Resources, reference: arguments.Reference) -> list[Result]:
     id = arguments.id_of(reference)
-    events = _events(resources, id)
-    task = reduce(invocation.evolve, events, InvocationState(id))
+    found = _history(resources, id)
+    task, events = found.state(), map(history.event_of, found.records)
     kept: dict[object, e.EvidenceKept] = {}
     for event in events:
         if isinstance(event, e.EvidenceKept):
@@ -91,16 +101,11 @@ def evidence(resources: Resources, reference: arguments.Reference) -> list[Resul
     ]
 
 
-def _events(resources: Resources, id: str, version: int | None = None) -> list[e.Event]:
-    def collect(_: Any, stream: Iterable[Any]) -> Any:
-        return [recorded.event for recorded in stream] or None
-
-    repository = History(resources.backend).repository
-    try:
-        events: list[e.Event] = repository.get(id, version=version, projector_func=collect)
-    except AggregateNotFoundError:
-        raise unknown(id) from None
-    return events
+def _history(resources: Resources, id: str) -> History:
+    with resources.backend.snapshot() as session:
+        if found := drive(history.read(session, [id])):
+            return found[id]
+    raise unknown(id)
 
 
 def _body(resources: Resources, id: str, slot: str, body: Body | None) -> Any:
@@ -108,5 +113,5 @@ def _body(resources: Resources, id: str, slot: str, body: Body | None) -> Any:
     if body is None:
         return None
     with resources.backend.snapshot() as session:
-        data = scan.body(session, id, slot)
+        data = drive(bodies.read(session, id, slot))
     return resources.codec.open(data) if data and resources.codec.matches(data, body) else None

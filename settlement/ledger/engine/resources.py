@@ -7,16 +7,17 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from settlement.concurrency.runtime import drive
-from settlement.domain.errors import MissingExtra, NotALedger, UnsupportedFormat
+from settlement.domain.errors import MissingExtra, NotALedger, UnsupportedFormat, WrongKey
 from settlement.ledger import arguments
 from settlement.ledger.engine.leases import LeaseRenewer
 from settlement.ledger.engine.state_cache import StateCache
 from settlement.store import queries, schema
 from settlement.store.adapter_tables import AdapterTables
-from settlement.store.body_codec import BodyCodec
+from settlement.store.body_codec import BodyCodec, wrap
 from settlement.store.borrowed import Borrower
 from settlement.store.clock import Clock
 from settlement.store.location import Location, locate
+from settlement.store.scan import Progress
 from settlement.store.session import Backend, Session, ledger_closed
 from settlement.store.sqlite.database import SQLite
 from settlement.store.watcher import Watcher
@@ -56,38 +57,31 @@ class Resources:
         self.borrower = Borrower(self.backend)
         self.watcher = Watcher(self.backend)
         self.renewer = LeaseRenewer(self.backend, self.watcher, self.clock, seconds)
-        self.opened = self.closed = self.may_turn_encrypted = False
+        self.opened = self.closed = False
         self.on_close: dict[object, Callable[[], None]] = {}
         """What closing also does, each under a key that keeps it from being added twice."""
         self.adapter_tables: list[str] = []
         """Tables of format 1's adapters that may still hold conversations."""
         self._create = create
 
-    def open(self) -> None:
+    def open(self, progress: Progress | None = None) -> None:
         """Reach the database, and create or migrate the ledger if that is allowed."""
         where = repr(self.location)
         self.backend.prepare(create=self._create)
         meta = drive(self.backend.read(schema.read_meta))
         found = schema.stored_format(meta, where)
-        if found < schema.FORMAT:
-            if self._create:
-                dialect = self.backend.dialect
-                meta = drive(self.backend.write(lambda s: schema.migrate(s, dialect, where)))
-            elif found:
+        if found < schema.FORMAT and not self._create:
+            if found:
                 raise UnsupportedFormat(f"{where} has format {found}; run `settlement migrate`")
-            else:
-                raise NotALedger(f"{where} holds no ledger; check it, or run `settlement migrate`")
+            raise NotALedger(f"{where} holds no ledger; check it, or run `settlement migrate`")
+        if "secret" in meta:  # A wrong key must change nothing.
+            self.codec.unlock(meta)
+        if found < schema.FORMAT or "converting" in meta:
+            meta = drive(self.backend.write(lambda session: self._migrate(session, progress)))
         if "secret" not in meta and self.codec.cipher:
             meta = drive(self.backend.write(self._adopt_cipher))
-        elif "secret" not in meta:  # Once it has events, what it then says is final.
-            self.may_turn_encrypted = drive(self.backend.read(Session.is_empty))
-            meta = drive(self.backend.read(schema.read_meta))
-        self.codec.unlock(meta.get("secret"))
+        self.codec.unlock(meta)
         self.backend.ledger_id = meta["ledger"]
-        if "converting" in meta:
-            from settlement.ledger.admin.migration import convert
-
-            convert(self)
         drive(self.backend.read(self.clock.now))
         is_postgres = self.location.is_postgres
         self.adapter_tables = drive(
@@ -100,17 +94,26 @@ class Resources:
 
             drive(adopt_all(SyncEngine(self), may_drop=self._create))
 
+    async def _migrate(self, session: Session, progress: Progress | None) -> dict[str, str]:
+        """One transaction, so that a crash leaves the ledger as it was."""
+        meta = await schema.migrate(session, self.backend.dialect, repr(self.location))
+        if "converting" in meta:
+            from settlement.ledger.admin.migration import convert
+
+            convert(session, await self.clock.now(session), progress, may_drop=self._create)
+        return meta
+
     async def _adopt_cipher(self, session: Session) -> dict[str, str]:
-        if await session.claim_if_empty():
-            await session.fetch(queries.ADD_META, name="secret", value=self.codec.new_secret())
+        if self.codec.cipher and await session.claim_if_empty():
+            await session.fetch(queries.ADD_META, name="secret", value=wrap(self.codec.cipher))
         return await schema.read_meta(session)
 
-    async def check_still_plain(self, session: Session) -> None:
-        """Another process may have encrypted it while it was empty. Call this under a lock."""
-        self.codec.unlock((await schema.read_meta(session)).get("secret"))
-        self.codec.check_unlocked()
-        if not (session.borrowed or await session.is_empty()):
-            self.may_turn_encrypted = False
+    async def check_key(self, session: Session, secrets: set[str]) -> None:
+        """Refuse bodies that were made before the ledger's key changed. Call this under a lock."""
+        if secrets and secrets != {(meta := await schema.read_meta(session)).get("secret", "")}:
+            self.codec.unlock(meta)
+            self.codec.check_unlocked()
+            raise WrongKey("the ledger's key changed during this call; make it again")
 
     def check_open(self) -> None:
         if self.closed:

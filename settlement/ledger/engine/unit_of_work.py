@@ -8,15 +8,15 @@ from settlement.domain import Book, Missing, Part, agent as agents, events as e
 from settlement.domain.commands import Command
 from settlement.domain.contents import is_in_message
 from settlement.domain.errors import CorruptLedger
-from settlement.domain.identity import agent_id, label
+from settlement.domain.identity import agent_id, family
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.vocabulary import Body, Kind
 from settlement.ledger.engine.leases import LeaseRow, holder_of, lease_row, read_leases
 from settlement.ledger.engine.state_cache import StateCache, new_stamp
 from settlement.ledger.engine.telemetry import Tracing
-from settlement.store import body_codec, decoding, log, queries
+from settlement.store import body_codec, history, log, queries
 from settlement.store.body_codec import StoredBody
-from settlement.store.session import Changes, Rows, Session, json_list
+from settlement.store.session import Changes, Rows, Session
 from settlement.store.watcher import DUE
 
 A = TypeVar("A")
@@ -24,12 +24,6 @@ A = TypeVar("A")
 
 class Stale(Exception):
     """An agent changed between two of the unit's reads."""
-
-
-async def fetch_tasks(session: Session, ids: Sequence[str], *, values: bool = False) -> Rows:
-    if len(ids) == 1:
-        return await session.fetch(queries.INVOCATION, id=ids[0], values=values)
-    return await session.fetch(queries.INVOCATIONS, ids=json_list(ids), values=values)
 
 
 class UnitOfWork:
@@ -68,7 +62,7 @@ class UnitOfWork:
                 await self._load_parts(missing.parts)
             else:
                 break
-        data = dict(bodies)
+        data = {stored.body: stored for stored in bodies}
         for event in decision.events:
             self._append(event, data)
         self._own_attempts.add(getattr(command, "attempt", None))
@@ -99,7 +93,7 @@ class UnitOfWork:
                 self.guessed = True
                 self.changes.absent += missing
             else:
-                await self._add_rows(await fetch_tasks(self.session, missing))
+                await self._load_stored(missing)
             self.book.loaded.update([Part("invocation", id) for id in missing])
 
     async def task(self, id: str) -> InvocationState:
@@ -148,18 +142,32 @@ class UnitOfWork:
                 self.book.loaded.add(part)
                 parents += [t.id for t in children if t.running and t.links.has_children]
 
+    async def _load_stored(self, ids: Sequence[str]) -> None:
+        live, settled = await history.load(self.session, ids)
+        await self._add_rows(live)
+        # An agent's stamp vouches only for what was read after it.
+        if owners := {task.agent for task in settled}.difference(self._stored_agents):
+            for name in owners:
+                await self.agent(name)
+                if not self._stored_agents[name][0]:
+                    raise CorruptLedger(f"agent {name!r} has no view; run admin.rebuild()")
+            settled = await history.states(self.session, [task.id for task in settled])
+        for task in settled:
+            await self._add_task(task)
+
     async def _load_message(self, agent: str, message_id: str) -> None:
-        found = await self.session.fetch(queries.STREAMS_BY["name"], label=label(message_id))
-        for row in await fetch_tasks(self.session, list({stream for stream, _ in found})):
-            if is_in_message(rows.invocation_from(row[3]), agent, message_id):
-                await self._add_rows([row])
+        """No index leads to a message, so this searches the agent's events and the calls to it."""
+        own = await history.mentions(
+            self.session, "message_id", message_id, family(agent_id(agent))
+        )
+        ids = {*own, *await history.calls_to(self.session, agent)}
+        tasks = await history.states(self.session, [id for id in ids if id.startswith("inv_")])
+        await self.load([task.id for task in tasks if is_in_message(task, agent, message_id)])
 
     async def _load_key(self, agent: str, command: str, key: str) -> None:
-        found = await self.session.fetch(queries.KEY_USES, stream=agent_id(agent), label=label(key))
-        for topic, state in found:
-            use = decoding.parse(agent_id(agent), topic, state)
-            if isinstance(use, e.KeyUsed):
-                self.book.used.add((agent, use.command, use.key))
+        stream, digest = log.key_of(agent_id(agent)), history.key_digest(command, key)
+        if await self.session.fetch(queries.KEY_USED, stream=stream, digest=digest):
+            self.book.used.add((agent, command, key))
 
     async def _select(self, query: str, **params: object) -> list[InvocationState]:
         return await self._add_rows(await self.session.fetch(query, **params))
@@ -206,7 +214,7 @@ class UnitOfWork:
 
     # Saving.
 
-    def _append(self, event: e.Event, data: dict[Body | None, bytes]) -> None:
+    def _append(self, event: e.Event, data: dict[Body | None, StoredBody]) -> None:
         """Add an event's row, and store or delete the bodies that it speaks of."""
         stream, changes = event.stream, self.changes
         if not (version := self._versions.get(stream, 0)):
@@ -219,8 +227,12 @@ class UnitOfWork:
         if data:
             for slot, body in body_codec.slots_filled(event):
                 if body:
-                    changes.bodies[stream, slot] = data[body]
-        if emptied := body_codec.slots_emptied(event, self.tasks.get(stream)):
+                    changes.bodies[stream, slot] = data[body].data
+                    changes.secrets.add(data[body].secret)
+        if type(event) is e.KeyUsed and not event.duplicate:
+            changes.keys.append((log.key_of(stream), history.key_digest(event.command, event.key)))
+        had_output = bool((task := self.tasks.get(stream)) and task.work.output_size)
+        if emptied := body_codec.slots_emptied(event, had_output=had_output):
             changes.wipes.append((stream, *emptied))
 
     async def save(self) -> bool:
@@ -257,8 +269,8 @@ class UnitOfWork:
 
     def _write_task(self, stored: InvocationState, task: InvocationState) -> None:
         """Add an invocation's row and its attempt's lease, and tell whom the change concerns."""
-        changes, row = self.changes, rows.invocation_row(task)
-        (changes.invocations if stored.version else changes.opened).append(row)
+        changes = self.changes
+        row = changes.show(task, was_live=bool(stored.version) and rows.is_live(stored))
         old, new = stored.work.attempt, task.work.attempt
         if old and old != new:
             changes.old_leases.append(old)
@@ -266,7 +278,12 @@ class UnitOfWork:
                 changes.topics.add(holder_of(old))
         if new and new != old:
             changes.new_leases.append(lease_row(new, task.id, task.work.lease, self.now))
-        if row.queue and task.request.kind != Kind.AGENT and row.queue != rows.queue_of(stored):
+        if (
+            row
+            and row.queue
+            and task.request.kind != Kind.AGENT
+            and row.queue != rows.queue_of(stored)
+        ):
             changes.topics.add(row.queue)
         if stored.running and not task.running:
-            changes.topics.add(row.agent)
+            changes.topics.add(agent_id(task.agent))

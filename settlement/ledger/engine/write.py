@@ -8,7 +8,7 @@ from settlement.domain.errors import CorruptLedger, Refusal
 from settlement.ledger.engine import telemetry
 from settlement.ledger.engine.resources import Resources
 from settlement.ledger.engine.unit_of_work import Stale, UnitOfWork
-from settlement.store import queries
+from settlement.store import history
 from settlement.store.session import Session
 
 Command = Callable[[UnitOfWork], Operation[T]]
@@ -64,9 +64,6 @@ class Write(Generic[T]):
                 if not (unit.guessed or unproven):
                     raise
             else:
-                if unit.changes.bodies and self._resources.may_turn_encrypted:
-                    await session.lock(unit.agent_ids)
-                    await self._resources.check_still_plain(session)
                 self._last = unit, answer
                 if await unit.save():
                     return answer
@@ -74,13 +71,12 @@ class Write(Generic[T]):
             if not unit.guessed:
                 locked.update(unit.agent_ids)
                 await session.lock(locked)
+                await self._resources.check_key(session, unit.changes.secrets)
             self._may_guess = False
 
 
 async def _was_saved(session: Session, unit: UnitOfWork) -> bool:
     await session.lock(unit.agent_ids)  # Outwait a commit in flight.
     stream, version, _, state, *_ = unit.changes.events[0]
-    stored = await session.fetch(
-        queries.STREAM, stream=stream, after=version - 1, until=version, limit=1
-    )
-    return bool(stored) and stored[0][3] == state
+    stored = await history.event_at(session, stream, version)
+    return stored is not None and stored.state == state

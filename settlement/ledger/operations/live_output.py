@@ -1,14 +1,14 @@
 """Stores and reads a command's output in chunks, until a result takes their place."""
 
-from projections import pages, rows
+from projections import pages
 from projections.printed import Printed, from_first_character
 from projections.views import Output
 from settlement.domain import commands as c
 from settlement.domain.errors import CorruptLedger, ResultErased
 from settlement.domain.states import InvocationState
 from settlement.ledger.engine.engine import Engine
-from settlement.ledger.engine.unit_of_work import UnitOfWork, fetch_tasks
-from settlement.store import body_codec, queries
+from settlement.ledger.engine.unit_of_work import UnitOfWork
+from settlement.store import bodies, body_codec, history, log, queries
 from settlement.store.session import Session
 
 
@@ -73,8 +73,7 @@ async def page(
 
 async def reload(session: Session, task: InvocationState) -> InvocationState:
     """The newer state that explains why chunks of `task` are gone."""
-    found = await fetch_tasks(session, [task.id])
-    latest = rows.invocation_from(found[0][3]) if found else None
+    latest = next(iter(await history.states(session, [task.id])), None)
     if not latest or latest.result.erased:
         raise ResultErased(f"the output of {task.id} was pruned or erased")
     if latest.version == task.version:
@@ -88,9 +87,10 @@ async def _read(engine: Engine, session: Session, id: str, start: int, end: int)
         return b""
     first, before = body_codec.output_slot(start), body_codec.output_slot(end)
     data = bytearray()
-    for slot, stored in await session.fetch(
-        queries.OUTPUT_CHUNKS, id=id, first=first, before=before
-    ):
+    found = await session.fetch(
+        queries.OUTPUT_CHUNKS, stream=log.key_of(id), first=first, before=before
+    )
+    for slot, stored in bodies.joined(found).items():
         skip = start + len(data) - int(slot.removeprefix(body_codec.OUTPUT))
         if skip < 0:
             return None

@@ -10,6 +10,7 @@ from projections.views import Invocation
 from settlement.domain import commands as c
 from settlement.domain.errors import InvalidArgument
 from settlement.domain.identity import invocation_id
+from settlement.domain.states import InvocationState
 from settlement.ledger import arguments
 from settlement.ledger.arguments import Duration, Reference
 from settlement.ledger.engine.unit_of_work import UnitOfWork
@@ -77,7 +78,7 @@ async def open_many(
             if unit.tracing and id not in unit.tasks:
                 command = replace(command, trace=unit.tracing.begin_open(id))
             created.append((await unit.handle(command, input)).created)
-        tasks = [unit.tasks[id] for id in ids]
+        tasks = [_with_key(unit.tasks[id], x.key) for id, x in zip(ids, commands, strict=True)]
         notes = {}
         if noted := [task.id for task in tasks if task.work.progress and not task.result.erased]:
             notes = await InvocationReader(engine, unit.session).bodies(body_codec.PROGRESS, noted)
@@ -91,3 +92,8 @@ async def open_many(
     if not commands:
         return []
     return await engine.write(write, conn, lane=caller.id if len(commands) == 1 else None)
+
+
+def _with_key(task: InvocationState, key: str) -> InvocationState:
+    """An invocation whose history was pruned no longer has its key, but a repeat brings it."""
+    return task if task.request.key else task._replace(request=task.request._replace(key=key))

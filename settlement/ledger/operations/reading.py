@@ -17,11 +17,10 @@ from settlement.domain.values import Error, utf8
 from settlement.domain.vocabulary import State
 from settlement.ledger import arguments
 from settlement.ledger.engine.engine import Engine
-from settlement.ledger.engine.unit_of_work import fetch_tasks
 from settlement.ledger.operations import live_output
 from settlement.ledger.operations.caller import Caller
-from settlement.store import body_codec, queries
-from settlement.store.session import Rows, Session, json_list
+from settlement.store import bodies, body_codec, history, log, queries
+from settlement.store.session import Rows, Session
 
 
 class InvocationReader:
@@ -36,8 +35,8 @@ class InvocationReader:
         return self._parse(await self.session.fetch(query, **params))
 
     async def load(self, ids: Sequence[str], *, values: bool = False) -> list[InvocationState]:
-        found = await fetch_tasks(self.session, ids, values=values) if ids else ()
-        tasks = {task.id: task for task in self._parse(found)}
+        live, settled = await history.load(self.session, ids, values=values) if ids else ((), [])
+        tasks = {task.id: task for task in self._parse(live) + settled}
         try:
             return [tasks[id] for id in ids]
         except KeyError as missing:
@@ -81,13 +80,12 @@ class InvocationReader:
         """The values in one slot of each of these invocations."""
         stored = self._values if slot == body_codec.VALUE else {}
         if missing := [id for id in ids if id not in stored]:
-            found = await self.session.fetch(queries.BODIES, ids=json_list(missing), slot=slot)
-            for id, data in found:
-                if data is None:
+            stored |= await bodies.read_many(self.session, missing, slot)
+            for id in missing:
+                if id not in stored:
                     (task,) = await self.load([id])
                     _check_kept(task)  # It may have been erased since it was read.
                     raise CorruptLedger(f"the {slot} of {id} is missing; run audit.verify()")
-                stored[id] = data
         return {id: self.engine.codec.open(stored[id]) for id in ids}
 
     async def invocations(self, tasks: Sequence[InvocationState]) -> list[Invocation]:
@@ -127,7 +125,7 @@ class InvocationReader:
 
 def _check_kept(task: InvocationState) -> None:
     if task.result.erased:
-        raise ResultErased(f"the body of {task.result_id} was pruned or erased; its trail remains")
+        raise ResultErased(f"the body of {task.result_id} was pruned or erased")
 
 
 async def get(engine: Engine, reference: arguments.Reference, current: bool = False) -> Invocation:
@@ -153,12 +151,16 @@ async def calls(caller: Caller) -> list[Call]:
 
 async def tasks(caller: Caller, state: str | None) -> list[Invocation]:
     wanted = None if state is None else arguments.choice(State, state, "state")
-    query = queries.EVER_OPENED if wanted in (None, State.SETTLED) else queries.UNSETTLED
 
     async def job(session: Session) -> list[Invocation]:
         reader = InvocationReader(caller.engine, session)
-        found = await reader.select(query, agent=caller.id, family=f"inv_{family(caller.id)}")
-        found.sort(key=lambda task: task.request.position)
+        tasks = {task.id: task for task in await reader.select(queries.LIVE, agent=caller.id)}
+        if wanted in (None, State.SETTLED):
+            bounds = log.under(family(caller.id))
+            keys = await session.fetch(queries.SETTLED, name=caller.name, **bounds)
+            for page in history.pages([log.id_of(key) for (key,) in keys]):
+                tasks |= {task.id: task for task in await history.replayed(session, page)}
+        found = sorted(tasks.values(), key=lambda task: task.request.position)
         return await reader.invocations([task for task in found if wanted in (None, task.state)])
 
     return await caller.engine.read(job)
@@ -174,8 +176,7 @@ async def status(caller: Caller) -> AgentStatus:
         engine, agent = caller.engine, await agent_state(session, caller.name)
         error = None
         if agent.error and not engine.codec.locked:
-            ids = json_list([caller.id])
-            ((_, data),) = await session.fetch(queries.BODIES, ids=ids, slot=body_codec.ERROR)
+            data = await bodies.read(session, caller.id, body_codec.ERROR)
             error = Error(**engine.codec.open(data)) if data else None
         return views.status(agent, await engine.clock.now(session), error)
 

@@ -97,7 +97,9 @@ async def write(
     if not (isinstance(entries, Mapping) and isinstance(expect, Mapping | None)):
         raise InvalidArgument("entries and expect must be dicts from key to value")
     codec, where = caller.engine.codec, {"agent": caller.id, "name": name}
-    sealed = {checked_key(key): codec.seal(value).data for key, value in entries.items()}
+    bodies = {checked_key(key): codec.seal(value) for key, value in entries.items()}
+    sealed = {key: body.data for key, body in bodies.items()}
+    secrets = {body.secret for body in bodies.values() if body.data}
     expected = {checked_key(key): value for key, value in (expect or {}).items()}
     was_sent = False
     await _adopt(caller, name)
@@ -110,6 +112,7 @@ async def write(
         nonlocal was_sent
         session = unit.session
         await _lock(caller, session)
+        await caller.engine.resources.check_key(session, secrets)
         for key, value in expected.items():
             data = await stored(session, key)
             if (codec.open(data) if data else None) != value:
@@ -141,16 +144,9 @@ async def _adopt(caller: Caller, name: str) -> None:
         await adopt(caller.engine, table, caller.name)
 
 
-async def lock_agent(engine: Engine, session: Session, agent: str) -> None:
-    """Hold the agent until the commit, for a write of sealed values."""
-    await session.lock([agent])
-    if engine.resources.may_turn_encrypted:
-        await engine.resources.check_still_plain(session)
-
-
 async def _lock(caller: Caller, session: Session) -> None:
-    """Also refuse a turn that no longer has the agent."""
-    await lock_agent(caller.engine, session, caller.id)
+    """Hold the agent until the commit, and refuse a turn that no longer has it."""
+    await session.lock([caller.id])
     if caller.turn:
         found = await session.fetch(queries.AGENT, agent=caller.id)
         stored = [rows.agent_from(snapshot) for stamp, snapshot in found if stamp]

@@ -21,7 +21,7 @@ from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.ledger.operations import expiry
 from settlement.ledger.operations.caller import Caller
-from settlement.store import decoding, queries
+from settlement.store import history, queries
 from settlement.store.session import Session
 from settlement.store.watcher import DUE
 
@@ -80,10 +80,8 @@ class TurnLease:
 
     async def _parked(self, unit: UnitOfWork, park: ParkState, ending: Reason | None) -> ParkedWait:
         """The wait with its tasks, which only its event lists."""
-        found = await unit.session.fetch(
-            queries.STREAM, stream=self.caller.id, after=park.number - 1, until=park.number, limit=1
-        )
-        event = decoding.parse(self.caller.id, found[0][2], found[0][3]) if found else None
+        found = await history.event_at(unit.session, self.caller.id, park.number)
+        event = found and history.event_of(found)
         if not isinstance(event, e.Parked):
             raise CorruptLedger(f"agent {self.caller.name!r} is parked, but not by its log")
         return ParkedWait(

@@ -116,6 +116,8 @@ def _flush_all() -> None:
 class PostgresFeed:
     """LISTEN; or, behind a pooler that would not pass it on, only frequent checks."""
 
+    poll_every = 0.005
+
     def __init__(self, server: Server) -> None:
         self._connection: psycopg.Connection[Any] = drive(server.connect())
         self._listens = not server.behind_pooler

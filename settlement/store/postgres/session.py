@@ -14,13 +14,14 @@ from settlement.domain.errors import (
     StorageError,
     Unavailable,
 )
-from settlement.store import queries
+from settlement.store import bodies, log, queries
 from settlement.store.postgres.statement import Parcel, parcels, statement
 from settlement.store.session import (
     BULKY,
     Changes,
     Disconnected,
     Driver,
+    Horizon,
     Renderer,
     Rows,
     Session,
@@ -29,18 +30,57 @@ from settlement.store.session import (
 
 READ_ONLY = "25006"
 
+_KEYS = f"""(
+    SELECT substr(CAST(:keys AS bytea), start, {log.INVOCATION_KEY}) AS value
+    FROM generate_series(1, length(CAST(:keys AS bytea)), {log.INVOCATION_KEY}) start
+) w"""
+
 _FRAGMENTS = {
     "ids": "json_array_elements_text(CAST(:ids AS text)::json) w (value)",
     # A plain join would be planned as a table scan while the table is small, and the
     # prepared statement would keep that plan as it grew.
     "wanted": """json_array_elements_text(CAST(:ids AS text)::json) w (value) CROSS JOIN LATERAL
         (SELECT * FROM settlement_invocations WHERE id = w.value LIMIT 1) i""",
-    "streams": """json_array_elements_text(CAST(:ids AS text)::json) w (value) CROSS JOIN LATERAL
-        (SELECT * FROM settlement_events WHERE stream = w.value OFFSET 0) e""",
     "owner": """LEFT JOIN LATERAL
         (SELECT stamp, snapshot FROM settlement_agents WHERE id = i.agent LIMIT 1) a ON true""",
     "skip_locked": "FOR UPDATE SKIP LOCKED",
+    "keys": _KEYS,
+    **{
+        f"keyed_{table}": f"""{_KEYS} CROSS JOIN LATERAL
+        (SELECT * FROM settlement_{table} WHERE stream = w.value {filter} OFFSET 0) k"""
+        for table, filter in (("log", ""), ("pruned", ""), ("bodies", "AND slot = :slot"))
+    },
+    "families": f"""{_KEYS} CROSS JOIN LATERAL (SELECT * FROM settlement_log
+        WHERE stream >= substr(w.value, 1, 3) AND stream <= w.value OFFSET 0) k""",
+    "events_have_text": "strpos(events, :text) > 0",
+    "snapshot_has_text": "strpos(snapshot, :text) > 0",
+    "state_has_bytes": "position(CAST(:bytes AS bytea) IN state) > 0",
+    "bytes": "BYTEA",
 }
+
+# A writer shows the position beyond which its own lie as a lock: see `settlement_take`. The
+# statement's snapshot is older than its look at the locks, so it misses no writer of a position
+# up to the head. An agent's row has a foreign `xmax` if a transaction may be writing to that agent.
+_HORIZON = f"""
+SELECT ({queries.HEAD}), (
+    SELECT min((mod(classid::bigint, 65536) << 32) + objid::bigint) FROM pg_locks
+    WHERE locktype = 'advisory' AND objsubid = 1 AND mode = 'ShareLock'
+    AND classid::bigint >> 16 = mod(CAST(:positions AS text)::regclass::oid::bigint, 32768)
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+), (
+    SELECT bool_and(coalesce(
+        (SELECT xmax = '0' OR xmax = xmin FROM settlement_agents WHERE id = w.value), false
+    )) FROM {{ids}}
+), pg_is_in_recovery()"""
+
+_AFTER_LOAD = f"""
+SELECT setval(
+    CAST(:positions AS text)::regclass, greatest(({queries.HEAD}), last_value),
+    is_called OR ({queries.HEAD}) > 0
+), setval(
+    pg_get_serial_sequence(:transcripts, 'position'),
+    (SELECT coalesce(max(position), 0) + 1 FROM settlement_transcripts), false
+) FROM settlement_positions"""
 
 # Locks in id order. An agent that has no row yet gets an empty one, to have something to lock.
 _LOCK = """
@@ -108,6 +148,7 @@ class PostgresSession(Session):
     ) -> None:
         super().__init__(driver, render)
         self.borrowed, self._schema = borrowed, schema
+        self._positions = f"{quoted(schema)}.settlement_positions"
         self.news = set[str]()
         """The topics to notify of, after the commit."""
 
@@ -146,22 +187,39 @@ class PostgresSession(Session):
         await self.begin()
         return {id: stamp for id, stamp in await self.fetch(_LOCK, ids=json_list(agents))}  # noqa: C416
 
+    async def horizon(self, agents: Collection[str] = ()) -> Horizon:
+        found = await self.fetch(_HORIZON, positions=self._positions, ids=json_list(list(agents)))
+        ((head, writing_after, agents_are_idle, is_standby),) = found
+        if is_standby:
+            raise StorageError(
+                "a standby does not know which positions are yet to be committed; "
+                "read the log in order from the primary"
+            )
+        is_final = writing_after is None or agents_are_idle
+        return Horizon(head, head if is_final else min(head, writing_after))
+
+    async def after_load(self) -> None:
+        transcripts = f"{quoted(self._schema)}.settlement_transcripts"
+        await self.fetch(_AFTER_LOAD, positions=self._positions, transcripts=transcripts)
+        # Or the planner takes the tables for empty, and sorts every page of a scan.
+        await self.fetch("ANALYZE settlement_log, settlement_bodies, settlement_pruned")
+
     async def save(self, changes: Changes) -> bool:
         self.will_lock(changes.expected)
-        parcel, *more = parcels(changes.bodies)
+        parts = bodies.rows(changes.bodies)
+        parcel, *more = parcels(parts)
         if len(changes.agents) == 1 and not (changes.wipes or more):
             guard, values = _guard_of_one(changes)
         elif await self._still_holds(changes):
             guard, values = "locked", []
-            for invocation, first, before in changes.wipes:
-                await self.fetch(
-                    queries.WIPE_BODIES, invocation=invocation, first=first, before=before
-                )
+            for stream, first, before in changes.wipes:
+                key = log.key_of(stream)
+                await self.fetch(queries.WIPE_BODIES, stream=key, first=first, before=before)
             for another in more:
                 await self._write(guard, [], Changes(), another)
         else:
             return False
-        if not await self._write(guard, values, changes, parcel):
+        if not await self._write(guard, values, changes, parcel, bodies.last_parts(parts)):
             return False
         self.news |= changes.topics
         if self.notify_after and changes.topics:
@@ -170,29 +228,35 @@ class PostgresSession(Session):
         return True
 
     def _write(
-        self, guard: str, values: list[object], changes: Changes, parcel: Parcel
+        self, guard: str, values: list[object], changes: Changes, parcel: Parcel, ends: Rows = ()
     ) -> Operation[Rows]:
-        bodies, data = parcel
+        parts, data = parcel
+        if secret := bool(changes.secrets) and guard != "locked":
+            values.append(" ".join(changes.secrets))
         writes: dict[str, Rows] = {
             "agents": changes.agents if guard == "locked" else (),
-            "opened": changes.opened,
-            "changed": changes.invocations,
-            "events": changes.events,
+            "live": changes.live,
+            "left": list(zip(changes.left)),
+            "settled": changes.settled,
+            "log": log.runs(changes.events),
+            "keys": changes.keys,
             "leases": changes.new_leases,
             "old_leases": list(zip(changes.old_leases)),
-            "bodies": bodies,
+            "ends": ends,
+            "bodies": parts,
         }
-        sql, _ = self.render(statement(guard, writes, values))
-        if bodies:
-            values.append(data)
-            self.bulky |= len(data) > BULKY
+        extras = {"log": self._positions, "bodies": data}
+        sql, _ = self.render(statement(guard, secret, writes, extras, values))
+        self.bulky |= len(data) > BULKY
         return self.execute(sql, values)
 
     async def _still_holds(self, changes: Changes) -> bool:
         if await self._lock(list(changes.expected)) != changes.expected:
             return False
-        absent = changes.absent
-        return not (absent and await self.fetch(queries.ANY_OF, ids=json_list(absent)))
+        if changes.absent and await self.fetch(queries.ANY_OF, keys=log.key_list(changes.absent)):
+            return False
+        secrets = changes.secrets
+        return not secrets or secrets == {(await self.fetch(f"SELECT {queries.SECRET}"))[0][0]}
 
 
 def _guard_of_one(changes: Changes) -> tuple[str, list[object]]:
@@ -201,6 +265,6 @@ def _guard_of_one(changes: Changes) -> tuple[str, list[object]]:
     if not (expected := changes.expected[agent.id]):
         return "new", [*agent]
     values: list[object] = [agent.stamp, agent.due_at, agent.snapshot, agent.id, expected]
-    if len(absent) > 1:
-        return "all absent", [*values, json_list(absent)]
-    return "one absent" if absent else "known", [*values, *absent]
+    if absent:
+        return "one absent" if len(absent) == 1 else "all absent", [*values, log.key_list(absent)]
+    return "known", values

@@ -19,7 +19,7 @@ QUIET_AFTER = 0.25
 
 
 class SQLiteFeed:
-    check_every = 0.5
+    check_every = poll_every = 0.5  # `listen` returns soon after any write.
 
     def __init__(self, slot: LockedConnection) -> None:
         self._slot, self._log = slot, os.path.realpath(slot.path) + "-wal"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, Protocol
 
-from projections.rows import AgentRow, InvocationRow
+from projections.rows import AgentRow, InvocationRow, SettledRow
 from settlement.domain.errors import (
     CorruptLedger,
     NotALedger,
@@ -16,27 +16,43 @@ from settlement.domain.errors import (
     StorageError,
     Unavailable,
 )
-from settlement.store import log, queries
+from settlement.store import bodies, log, queries
 from settlement.store.queries import BODY_COLUMNS, replacing
 from settlement.store.session import (
-    BULKY,
     Changes,
     Driver,
+    Horizon,
     Locked,
     NewLease,
     Rows,
     Session,
-    json_list,
 )
+
+_KEYS = f"""(
+    WITH RECURSIVE n (start) AS (
+        SELECT 1 UNION ALL SELECT start + {log.INVOCATION_KEY} FROM n
+        WHERE start + {log.INVOCATION_KEY} <= length(:keys)
+    ) SELECT substr(:keys, start, {log.INVOCATION_KEY}) AS value FROM n
+) w"""
 
 _FRAGMENTS = {
     "ids": "json_each(:ids) w",
     "wanted": "json_each(:ids) w CROSS JOIN settlement_invocations i ON i.id = w.value",
-    "streams": "json_each(:ids) w CROSS JOIN settlement_events e ON e.stream = w.value",
     "owner": "LEFT JOIN settlement_agents a ON a.id = i.agent",
     "skip_locked": "",
+    "keys": _KEYS,
+    **{
+        f"keyed_{table}": f"{_KEYS} CROSS JOIN settlement_{table} k ON k.stream = w.value"
+        for table in ("log", "pruned", "bodies")
+    },
+    "families": f"""{_KEYS} CROSS JOIN settlement_log k ON k.stream >= substr(w.value, 1, 3)
+        AND k.stream <= w.value""",
+    "events_have_text": "instr(events, :text)",
+    "snapshot_has_text": "instr(snapshot, :text)",
+    "state_has_bytes": "instr(state, :bytes)",
+    "bytes": "BLOB",
 }
-_PARAMETER = re.compile(r":([a-z_]+)")
+_PARAMETER = re.compile(r":([a-z][a-z_0-9]*)")
 
 
 @cache
@@ -51,20 +67,20 @@ def _insert(verb: str, table: str, *columns: str, then: str = "") -> str:
 
 
 _AGENT = _insert("REPLACE", "agents", *AgentRow._fields)
-_INVOCATION = _insert(
+_LIVE = _insert(
     "INSERT", "invocations", *InvocationRow._fields, then=replacing("id", *InvocationRow._fields)
 )
-_EVENT = _insert("INSERT", "events", *log.COLUMNS)
-_BODY = _insert(
-    "INSERT OR IGNORE", "bodies", *BODY_COLUMNS, then=replacing("invocation, slot", "data")
-)
-# A cached statement keeps a copy of its last parameters. These replace it, and are ignored.
-_NO_BODY = None, None, None
+_LEFT = "DELETE FROM settlement_invocations WHERE id = ?"
+_SETTLED = _insert("REPLACE", "settled", *SettledRow._fields)
+_RUN = _insert("INSERT", "log", *log.APPENDED).replace("(?", f"(({queries.HEAD}) + ?")
+_KEY = _insert("INSERT OR IGNORE", "keys", "stream", "digest")
+_BODY = _insert("INSERT", "bodies", *BODY_COLUMNS, then=queries.REPLACING_BODY)
+_TRIM = "DELETE FROM settlement_bodies WHERE stream = ? AND slot = ? AND part > ?"
 _NEW_LEASE = _insert("INSERT OR IGNORE", "leases", *NewLease._fields)
 _OLD_LEASE = "DELETE FROM settlement_leases WHERE id = ?"
 _SIGNAL = _insert("INSERT", "signals", "topics")
 _STAMP = "SELECT stamp FROM settlement_agents WHERE id = ?"
-_EXISTS = "SELECT 1 FROM settlement_invocations WHERE id = ?"
+_SECRET = f"SELECT {queries.SECRET}"
 _WRITE_LOCK = "UPDATE settlement_meta SET value = value WHERE 0"
 
 Batches = Sequence[tuple[str, Rows]]
@@ -148,6 +164,14 @@ class SQLiteSession(Session):
     async def lock_all(self) -> None:
         await self.lock(())
 
+    async def horizon(self, agents: Collection[str] = ()) -> Horizon:
+        """With one writer at a time, positions are committed in order."""
+        ((head,),) = await self.fetch(queries.HEAD)
+        return Horizon(head, head)
+
+    async def after_load(self) -> None:
+        """New rows follow the last ones anyway."""
+
     async def save(self, changes: Changes) -> bool:
         if not self._has_lock:  # A transaction that has read could no longer wait for it.
             await self.lock(())
@@ -156,10 +180,12 @@ class SQLiteSession(Session):
             if (found[0][0] if found else 0) != stamp:
                 return False
         if (absent := changes.absent) and await (
-            self.execute(_EXISTS, absent)
+            self.fetch(queries.EXISTS, absent=log.key_list(absent))
             if len(absent) == 1
-            else self.fetch(queries.ANY_OF, ids=json_list(absent))
+            else self.fetch(queries.ANY_OF, keys=log.key_list(absent))
         ):
+            return False
+        if changes.secrets and changes.secrets != {(await self.execute(_SECRET))[0][0]}:
             return False
         if not self.borrowed:
             await self._write(changes)
@@ -177,17 +203,22 @@ class SQLiteSession(Session):
         return True
 
     async def _write(self, changes: Changes) -> None:
-        for invocation, first, before in changes.wipes:
-            await self.fetch(queries.WIPE_BODIES, invocation=invocation, first=first, before=before)
+        for stream, first, before in changes.wipes:
+            key = log.key_of(stream)
+            await self.fetch(queries.WIPE_BODIES, stream=key, first=first, before=before)
         batches: list[tuple[str, Rows]] = [
             (_AGENT, changes.agents),
-            (_INVOCATION, changes.opened + changes.invocations),
-            (_EVENT, changes.events),
+            (_LIVE, changes.live),
+            (_SETTLED, changes.settled),
+            (_RUN, log.runs(changes.events)),
             (_NEW_LEASE, changes.new_leases),
+            (_KEY, changes.keys),
         ]
         if changes.bodies:
-            bodies: Rows = [(*place, data) for place, data in changes.bodies.items()]
-            batches.append((_BODY, [*bodies, _NO_BODY] if len(bodies[-1][2]) > BULKY else bodies))
+            parts = bodies.rows(changes.bodies)
+            batches += (_BODY, parts), (_TRIM, bodies.last_parts(parts))
+        if changes.left:
+            batches.append((_LEFT, list(zip(changes.left))))
         if changes.old_leases:
             batches.append((_OLD_LEASE, list(zip(changes.old_leases))))
         if changes.topics:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
+from datetime import datetime
 from typing import IO, TYPE_CHECKING
 
 from projections.views import Invocation, Result
+from settlement.domain.checks import shown
+from settlement.domain.errors import InvalidArgument
 from settlement.ledger import arguments
 from settlement.ledger.admin import erasure
 from settlement.ledger.arguments import Duration, Reference
@@ -15,20 +18,92 @@ from settlement.store.scan import Progress
 
 # Most programs never audit, so these modules, and `eventsourcing`, are imported on use.
 if TYPE_CHECKING:
+    from eventsourcing.persistence import Cipher
+
     from projections.explanation import Explanation
     from projections.health import Concern
     from projections.statistics import Stats
     from projections.trail import TrailEntry
+    from settlement.domain import Book
+    from settlement.ledger.admin.exporting import TransferReport
+    from settlement.ledger.admin.forgetting import ForgetReport
     from settlement.ledger.admin.rebuild import RebuildReport
-    from settlement.ledger.admin.transfer import TransferReport
+    from settlement.ledger.admin.rekeying import RekeyReport
+    from settlement.ledger.audit.following import Follower
     from settlement.ledger.audit.verify import VerifyReport
 
 
 class AsyncAudit:
-    """Reads the log. It changes nothing."""
+    """Reads the log. Only `seal` writes anything: a note of its position."""
 
     def __init__(self, engine: AsyncEngine) -> None:
         self._engine = engine
+
+    async def log(
+        self, after: int = 0, limit: int = 1000, *, agent: str | Iterable[str] | None = None
+    ) -> list[TrailEntry]:
+        """The next events of the whole ledger, in the order of their positions.
+
+        Reading on from the last position gives every committed event once, and each agent's in
+        the order in which they happened. On PostgreSQL, events that were committed after an open
+        transaction wrote to the ledger are held back until it ends, since its own come first.
+
+        Args:
+            after: The position of the last entry that you have, or 0.
+            limit: The most entries to return. Fewer mean that there are no more for now.
+            agent: Only the events of this agent or these, and of what they opened. Other agents'
+                open transactions then hold nothing back.
+
+        Raises:
+            InvalidArgument: `after` is no position, or `limit` no count.
+        """
+        from settlement.ledger.audit.following import Follower
+
+        follower, limit = Follower(self._engine, after, agent), arguments.count(limit, "limit")
+        return await self._engine.run(follower.entries(limit))
+
+    def follow(
+        self,
+        after: int = 0,
+        *,
+        agent: str | Iterable[str] | None = None,
+        timeout: Duration | None = None,
+    ) -> AsyncIterator[TrailEntry]:
+        """The entries of `log`, one by one, waiting for more at its end. It outlasts outages.
+
+        Args:
+            after: The position of the last entry that you have, or 0.
+            agent: As for `log`.
+            timeout: Stop once nothing has come for this long. By default it never stops.
+
+        Raises:
+            InvalidArgument: `after` is no position.
+            LedgerClosed: The ledger was closed.
+        """
+        from settlement.ledger.audit.following import Follower
+
+        return self._follow(Follower(self._engine, after, agent), arguments.time_limit(timeout))
+
+    async def _follow(self, follower: Follower, timeout: float) -> AsyncIterator[TrailEntry]:
+        while entries := await self._engine.run(follower.next_entries(timeout)):
+            while entries:
+                yield entries.pop(0)
+
+    async def as_of(self, position_or_datetime: int | datetime, agent: str | None = None) -> Book:
+        """The state just after the event at a position, or at a time, as a `Book` in memory.
+
+        Args:
+            position_or_datetime: A position in the log, or a datetime with a time zone.
+            agent: Only this agent, what it opened, and the calls to it.
+
+        Raises:
+            InvalidArgument: It is neither, or the history of that time was pruned.
+        """
+        from settlement.ledger.audit.past import as_of
+
+        return await self._engine.call(
+            lambda engine: as_of(engine.resources, position_or_datetime, agent)
+        )
 
     async def trail(
         self,
@@ -40,24 +115,62 @@ class AsyncAudit:
         work_item: str | None = None,
         message_id: str | None = None,
         children: bool = False,
-    ) -> list[TrailEntry]:
-        """The events of all that matches, oldest first; with `children`, of its descendants too."""
-        from settlement.ledger.audit.trails import Selection, trail
+        at: int | datetime | None = None,
+    ) -> Sequence[TrailEntry]:
+        """The events of all that matches every argument given, in the log's order.
 
-        selection = Selection(ref, agent, key, turn, work_item, message_id)
-        return await self._engine.call(lambda engine: trail(engine.resources, selection, children))
+        Args:
+            ref: An invocation. A task's bare id gives all its runs.
+            agent: An agent's own events, what it opened, and the calls to it.
+            key: What was opened under this key.
+            turn: What this turn touched.
+            work_item: What belongs to this work item.
+            message_id: What is, or was to be, in this message. Like the three before it, this
+                searches the whole log unless `agent` or `ref` is given too.
+            children: Also what was opened for these invocations, at any depth.
+            at: Only what had happened by this position or time.
 
-    async def why(self, ref: Reference | None = None, *, agent: str | None = None) -> Explanation:
-        """Where an invocation or an agent stands, what it waits for, and what moves it on."""
+        Returns:
+            A list or, beyond 10,000 entries, a sequence that reads from a temporary file.
+
+        Raises:
+            UnknownInvocation: There is no such `ref`.
+        """
+        from settlement.ledger.audit.trails import Selection, Trail
+
+        trail = Trail(Selection(ref, agent, key, turn, work_item, message_id), children, at)
+        if self._engine.callers_block():
+            return await self._engine.run(self._engine.read(trail.read))
+        return await self._engine.call(lambda engine: trail.read_snapshot(engine.resources))
+
+    async def why(
+        self,
+        ref: Reference | None = None,
+        *,
+        agent: str | None = None,
+        at: int | datetime | None = None,
+    ) -> Explanation:
+        """Where an invocation or an agent stands, what it waits for, and what moves it on.
+
+        Args:
+            ref: An invocation. A task's bare id means its current run.
+            agent: An agent, instead.
+            at: Explain it as it stood at this position or time.
+
+        Raises:
+            UnknownInvocation: There is no such `ref`, or there was none yet.
+        """
         from settlement.ledger.audit.diagnosis import why
 
-        return await self._engine.call(lambda engine: why(engine.resources, ref, agent))
+        return await self._engine.call(lambda engine: why(engine.resources, ref, agent, at))
 
     async def stats(self, *, agent: str | None = None, progress: Progress | None = None) -> Stats:
         """Counts and delivery times, of the whole ledger or of what one agent opened."""
         from settlement.ledger.audit.diagnosis import stats
 
-        return await self._engine.call(lambda engine: stats(engine.resources, agent, progress))
+        return await self._engine.call(
+            lambda engine: stats(engine.resources, agent, _checked(progress))
+        )
 
     async def doctor(
         self, *, older_than: Duration = 300, progress: Progress | None = None
@@ -66,7 +179,7 @@ class AsyncAudit:
         from settlement.ledger.audit.diagnosis import doctor
 
         return await self._engine.call(
-            lambda engine: doctor(engine.resources, older_than, progress)
+            lambda engine: doctor(engine.resources, older_than, _checked(progress))
         )
 
     async def evidence(self, id: Reference) -> list[Result]:
@@ -81,17 +194,39 @@ class AsyncAudit:
 
         return await self._engine.call(lambda engine: replay(engine.resources, id, version))
 
-    async def verify(self, *, progress: Progress | None = None) -> VerifyReport:
-        """Replay the whole log against the rules, the bodies' digests and the views."""
+    async def seal(self, *, progress: Progress | None = None) -> str:
+        """A line of text that pins the log as it is now. Keep it where the database's users cannot.
+
+        It reads the whole log, and needs no cipher. `progress` is told of the streams read.
+        """
+        from settlement.ledger.audit.sealing import seal
+
+        return await self._engine.call(lambda engine: seal(engine, _checked(progress)))
+
+    async def verify(
+        self, *, seal: str | None = None, progress: Progress | None = None
+    ) -> VerifyReport:
+        """Replay the whole log against the rules, the bodies' digests and the views.
+
+        Args:
+            seal: Also prove that no event before this seal was changed or dropped, other than by
+                the prunes and forgets that the report lists.
+            progress: Is told now and then how many events have been read.
+
+        Raises:
+            InvalidArgument: `seal` is not the text of a seal.
+        """
         from settlement.ledger.audit.verify import verify
 
-        return await self._engine.call(lambda engine: verify(engine.resources, progress))
+        return await self._engine.call(
+            lambda engine: verify(engine.resources, seal, _checked(progress))
+        )
 
     async def export(self, file: IO[bytes], *, progress: Progress | None = None) -> TransferReport:
         """Write the log and the bodies, as of one instant, to a binary file as JSON Lines."""
-        from settlement.ledger.admin.transfer import export
+        from settlement.ledger.admin.exporting import export
 
-        return await self._engine.call(lambda engine: export(engine, file, progress))
+        return await self._engine.call(lambda engine: export(engine, file, _checked(progress)))
 
 
 class AsyncAdmin:
@@ -104,17 +239,61 @@ class AsyncAdmin:
         """Make the views anew from the log, wherever they are missing or have drifted."""
         from settlement.ledger.admin.rebuild import rebuild
 
-        return await self._engine.call(lambda engine: rebuild(engine, progress))
+        return await self._engine.call(lambda engine: rebuild(engine, _checked(progress)))
 
     async def sweep(self) -> expiry.SweepReport:
         """End what is past its deadline, silence or lease. Waits and `due` do this too."""
         return await self._engine.run(expiry.sweep(self._engine))
 
     async def prune(
-        self, older_than: Duration, *, progress: Progress | None = None
+        self, older_than: Duration, history: bool = False, *, progress: Progress | None = None
     ) -> erasure.PruneReport:
-        """Delete the bodies of results settled longer ago than this. Their identities stay."""
-        return await self._engine.run(erasure.prune(self._engine, older_than, progress))
+        """Delete the bodies of results settled longer ago than this. Repeats are still suppressed.
+
+        Args:
+            older_than: How long ago an invocation must have been settled, or a turn ended.
+            history: Also delete their events, and the events of old turns. Such an invocation
+                loses its key and its trail, and `tasks` no longer lists it.
+            progress: Is told now and then how many invocations have been looked at.
+
+        Raises:
+            NestedTransaction: `history` was asked for inside `ledger.transaction()`.
+        """
+        if not history:
+            return await self._engine.run(
+                erasure.prune(self._engine, older_than, _checked(progress))
+            )
+        from settlement.ledger.admin.pruning import prune_history
+
+        return await self._engine.call(
+            lambda engine: prune_history(engine, older_than, _checked(progress))
+        )
+
+    async def forget(self, agent: str) -> ForgetReport:
+        """End an agent's work, and remove its name, keys, events, bodies and transcripts for good.
+
+        What was opened for it goes too, and so do the agents that existed only to do that work.
+        The name is then free, as if it had never been used. After a crash, call this again.
+
+        Raises:
+            NestedTransaction: It was called inside `ledger.transaction()`.
+        """
+        from settlement.ledger.admin.forgetting import forget
+
+        return await self._engine.call(lambda engine: forget(engine, agent))
+
+    async def rekey(self, cipher: Cipher, *, progress: Progress | None = None) -> RekeyReport:
+        """Encrypt a plain ledger, or change its key. This ledger goes on with the new `cipher`.
+
+        From its start, other processes can store bodies only once they are opened with the new
+        cipher. If it is cut short, open the ledger as before it and call this again.
+
+        Raises:
+            WrongKey: The ledger was opened without its cipher, or another rekey is unfinished.
+        """
+        from settlement.ledger.admin.rekeying import rekey
+
+        return await self._engine.call(lambda engine: rekey(engine, cipher, _checked(progress)))
 
     async def erase(self, ids: Reference | Iterable[Reference], *, conn: object = None) -> int:
         """Delete the bodies of these settled invocations now, and count those that had any."""
@@ -147,6 +326,12 @@ class AsyncAdmin:
 
     async def import_(self, file: IO[bytes], *, progress: Progress | None = None) -> TransferReport:
         """Check an export and load it into this empty ledger: all or nothing, and repeatable."""
-        from settlement.ledger.admin.transfer import import_
+        from settlement.ledger.admin.importing import import_
 
-        return await self._engine.call(lambda engine: import_(engine, file, progress))
+        return await self._engine.call(lambda engine: import_(engine, file, _checked(progress)))
+
+
+def _checked(progress: Progress | None) -> Progress | None:
+    if progress is not None and not callable(progress):
+        raise InvalidArgument(f"progress must be a function of a count, not {shown(progress)}")
+    return progress

@@ -1,0 +1,117 @@
+"""Prunes old history: settled invocations down to tombstones, and agents' turns to a checkpoint."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from projections import rows
+from settlement.concurrency.runtime import drive
+from settlement.domain import events as e
+from settlement.domain.identity import LEDGER, agent_id
+from settlement.domain.states import AgentState, InvocationState
+from settlement.ledger.admin import erasure
+from settlement.ledger.admin.erasure import PruneReport
+from settlement.ledger.admin.rebuild import check_alone, commit
+from settlement.ledger.admin.removal import Removal
+from settlement.ledger.arguments import Duration
+from settlement.ledger.engine.engine import Engine
+from settlement.store import audit_queries, history, log, pruned, queries, scan
+from settlement.store.history import History
+from settlement.store.scan import Progress
+from settlement.store.session import Session
+
+BATCH = 500
+"""Streams in one transaction, for which their agents are held."""
+
+
+def prune_history(engine: Engine, older_than: Duration, progress: Progress | None) -> PruneReport:
+    check_alone(engine, "pruning history")
+    cutoff = drive(erasure.cutoff_of(engine, older_than))
+    bounds, at = log.under(), round(cutoff * 1e6)
+    count = seen = 0
+
+    async def next_batch(session: Session) -> tuple[list[bytes], dict[str, str]]:
+        """The next streams that have old events, and the owners of those that may be pruned."""
+        found = await session.fetch(audit_queries.OLD_STREAMS, at=at, limit=BATCH, **bounds)
+        ids = [log.id_of(key) for (key,) in found]
+        owners = {id: id for id in ids if id.startswith("agt_") and id != LEDGER}
+        for id, each in (await history.read(session, _invocations(ids))).items():
+            if _is_over(task := each.state(), cutoff):
+                owners[id] = agent_id(task.agent)
+        return [key for (key,) in found], owners
+
+    while True:
+        keys, owners = drive(engine.persist(lambda _: engine.resources.backend.read(next_batch)))
+        if not keys:
+            drive(erasure.scrub(engine))
+            return PruneReport(count)
+        before, count = count, count + _prune_batch(engine, owners, cutoff)
+        if engine.resources.location.is_postgres and count.bit_length() > before.bit_length():
+            # Every open looks into this table, by a plan that may date from when it was empty.
+            drive(engine.resources.backend.write(lambda s: s.fetch("ANALYZE settlement_pruned")))
+        bounds["key"], seen = keys[-1], seen + len(keys)
+        if progress:
+            progress(seen)
+
+
+def _invocations(ids: Iterable[str]) -> list[str]:
+    return [id for id in ids if id.startswith("inv_")]
+
+
+def _is_over(task: InvocationState, cutoff: float) -> bool:
+    return not rows.is_live(task) and (task.delivery.settled_at or 0) <= cutoff
+
+
+def _prune_batch(engine: Engine, owners: dict[str, str], cutoff: float) -> int:
+    agents = sorted(set(owners.values()))
+
+    async def job(session: Session) -> int:
+        await session.lock([LEDGER, *agents])
+        return _prune(session, list(owners), agents, cutoff, await engine.clock.now(session))
+
+    return commit(engine, job) if agents else 0
+
+
+def _prune(
+    session: Session, ids: Sequence[str], agents: Sequence[str], cutoff: float, now: float
+) -> int:
+    removal, count = Removal(session), 0
+    for id in set(ids).intersection(agents):
+        _prune_turns(session, removal, id, cutoff)
+    for found in drive(history.read(session, _invocations(ids))).values():
+        if found.records and _is_over(task := found.state(), cutoff):
+            removal.drop_invocation(found, pruned.tombstone(task), _settled_by(found))
+            removal.keep_name(task.agent)
+            count += not found.remains.state
+    if removal:
+        removal.write(
+            lambda digest: e.HistoryPruned(at=now, before=cutoff, invocations=count, digest=digest),
+            agents,
+        )
+    return count
+
+
+def _settled_by(found: History) -> int:
+    """The position from which an invocation was as its tombstone has it, but for repeats."""
+    settling = (record.position for record in found.records if record.topic == "Settled")
+    return next(settling, found.remains.position)
+
+
+def _prune_turns(session: Session, removal: Removal, id: str, cutoff: float) -> None:
+    """Drop an agent's old events, up to the end of a row between two turns."""
+    old, key = drive(history.remains_of(session, id)), log.key_of(id)
+    agent = pruned.agent_from(old) if old.state else AgentState("")
+    # A parked agent's next turn reads what it waited for from the event that parked it.
+    views = scan.fetch(session, queries.AGENT, agent=id)
+    latest = next((rows.agent_from(snapshot) for stamp, snapshot in views if stamp), agent)
+    needed, cut = latest.park.number if latest.park else math.inf, None
+    for row in scan.log_rows(session, key, key + b"\0"):
+        if row[3] > cutoff * 1e6 or row[1] >= needed:
+            break
+        for record in log.unpack(row):
+            agent = history.step_agent(agent, record)[0]
+        if not agent.turn:
+            cut = agent, row[2]
+    if cut:
+        removal.drop_agent_events(id, old, *cut)
+        if cut[0].version == latest.version and not latest.error:  # That of an old turn.
+            scan.fetch(session, audit_queries.DROP_STREAM["bodies"], stream=key)

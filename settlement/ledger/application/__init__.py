@@ -1,0 +1,1 @@
+"""The ledger as an `eventsourcing` application, for its notification log and its projections."""

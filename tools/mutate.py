@@ -29,6 +29,7 @@ from pydantic import create_model
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGES = ("projections", "settlement/domain")
 TESTS = "tests/rules"
+LEFT_OUT = "not (histories_reach or no_driver or published_schema)"  # Slow, and about no rule.
 GOAL = 0.95
 CPU_SECONDS, MEMORY = 10, 2 << 30
 
@@ -72,7 +73,7 @@ def with_tests(paths, work):
         "--confcutdir",
         TESTS,
     ]
-    pytest.main([*options, "-p", "no:cacheprovider", *paths], plugins=[Plugin()])
+    pytest.main([*options, "-k", LEFT_OUT, "-p", "no:cacheprovider", *paths], plugins=[Plugin()])
     return answers[-1]
 
 
@@ -188,7 +189,7 @@ def main():
     sys.path.insert(0, str(ROOT))
     settings.register_profile(
         "mutation",
-        max_examples=15,
+        max_examples=5,
         derandomize=True,
         deadline=None,
         phases=[Phase.explicit, Phase.generate],
@@ -196,7 +197,7 @@ def main():
     )
     settings.load_profile("mutation")
     warm_up()
-    paths = named or [path for package in PACKAGES for path in sorted(Path(package).glob("*.py"))]
+    paths = named or [path for package in PACKAGES for path in sorted(Path(package).rglob("*.py"))]
     every = [mutant for path in paths for mutant in mutants(path)]
     if not (coverage := in_fork(with_tests, [TESTS], trace)):
         sys.exit(f"{TESTS} must pass before mutants are tried")

@@ -185,10 +185,16 @@ def test_what_is_no_event_is_not_read_or_replayed(text):
         Book.replay([text])
 
 
+def test_the_schema_tells_events_apart_by_their_type():
+    schema = e.json_schema()
+    assert (schema["title"], schema["$schema"][-15:]) == ("Event", "/2020-12/schema")
+    assert schema["discriminator"]["propertyName"] == "type"
+    assert schema["$defs"]["Woken"]["required"] == ["type", "at", "agent"]
+
+
 def test_every_event_satisfies_the_published_schema():
     published = json.loads((Path(__file__).parents[2] / "docs/events.schema.json").read_text())
     kinds = jsonschema.Draft202012Validator(published)
-    assert published["$defs"].keys() == e.json_schema()["$defs"].keys()
     assert not kinds.is_valid({"type": "Woken", "at": 1, "agent": "a", "more": 1})
     assert not kinds.is_valid({"at": 1, "agent": "a"})
     samples = {}

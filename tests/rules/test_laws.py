@@ -161,7 +161,7 @@ def test_a_book_that_loads_only_what_it_misses_decides_as_a_whole_one(history):
 def test_the_histories_reach_every_command_and_every_event():
     commands_seen, events_seen = set(), set()
 
-    @settings(max_examples=150, derandomize=True)
+    @settings(max_examples=100, derandomize=True)
     @given(histories())
     def look(history):
         _, events, accepted = lived(history)

@@ -8,6 +8,7 @@ from typing import get_args
 import pytest
 
 import projections
+from settlement import domain
 from settlement.domain import Decision, answers, vocabulary as v
 from settlement.domain.states import AgentState, InvocationState, Tally
 from settlement.domain.values import Error
@@ -31,6 +32,11 @@ def test_what_users_get_back_is_frozen(kind):
 @pytest.mark.parametrize("enum", v.Word.__subclasses__())
 def test_each_word_is_its_name_in_lower_case(enum):
     assert list(enum) == [member.name.lower() for member in enum]
+
+
+@pytest.mark.parametrize("module", [domain, domain.commands])
+def test_every_exported_name_exists(module):
+    assert all(hasattr(module, name) for name in module.__all__)
 
 
 def set_fields(record):

@@ -94,7 +94,7 @@ def test_no_setting_reaches_the_next_user_of_a_connection(url):
         for number in range(6):
             ledger.agent("chat").call(str(number), to="other")
             with ledger.transaction() as conn:
-                assert [show(conn, name) for name in names[1:]] == before[1:]
+                assert [show(conn, name) for name in names] == ["30s", "10min", *before[2:]]
                 assert not show(conn, "app.tenant")
                 conn.execute("SET work_mem = '7MB'; SET app.tenant = 'a'; SET search_path = ''")
                 conn.execute("CREATE TEMPORARY TABLE scratch (); SET ROLE pg_monitor")

@@ -130,10 +130,12 @@ class LeaseRenewer:
 
     def _step(self) -> None:
         self._renew_at = min(self._renew_at, time.monotonic() + self._interval)
-        if self._signal.take(self._renew_at - time.monotonic()):
+        # For a second at most, so that the thread and its watch end soon after the last lease.
+        if nudged := self._signal.take(min(self._renew_at - time.monotonic(), 1)):
             # Most attempts are short: let them pass, and check the rest together.
             time.sleep(min(0.02, self._interval / 4))
-        renewing = time.monotonic() >= self._renew_at
+        if not ((renewing := time.monotonic() >= self._renew_at) or nudged):
+            return
         leases = self._live()
         if any(lease.watched for lease in leases):
             self._watcher.add(self._watch)

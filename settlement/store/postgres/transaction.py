@@ -20,6 +20,8 @@ from settlement.store.postgres.server import Server
 from settlement.store.postgres.session import PostgresSession, check_not_pipelining
 from settlement.store.session import MAX_WAIT, Disconnected, Rows
 
+MAX_IDLE = "10min"
+
 # What a session can keep beyond its transaction, other than prepared statements.
 _RESET = (
     "SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET ALL; CLOSE ALL; UNLISTEN *; "
@@ -75,11 +77,9 @@ class PostgresTransaction:
         server = self._server
         self.connection = await self._pool.acquire(self._loan, timeout)
         self._cursor_factory = self.connection.cursor_factory
-        # Where the application has no limit, waiting for one's own caller must fail in the end.
-        has_limit = server.lock_timeout < math.inf
-        limit = "" if has_limit else f"; SET LOCAL lock_timeout = '{MAX_WAIT:g}s'"
-        lock_timeout = server.lock_timeout if has_limit else MAX_WAIT
+        lock_timeout = MAX_WAIT if server.lock_timeout == math.inf else server.lock_timeout
         self._driver = Cursors(self.connection, max(lock_timeout, MAX_WAIT) + 1)
+        limit = self._missing_limits()
         self.session = _LentSession(self._driver, server.render, server.schema, borrowed=True)
         if server.behind_pooler:
             await self.session.execute(self._begin)
@@ -88,6 +88,15 @@ class PostgresTransaction:
             self._reset += "".join(restore.format(*row).as_string(self.connection) for row in found)
         else:
             await self.session.execute(self._begin + limit)
+
+    def _missing_limits(self) -> str:
+        """Where the application has none, so that no wait and no frozen process lasts for ever."""
+        sql = ""
+        if self._server.lock_timeout == math.inf:
+            sql += f"; SET LOCAL lock_timeout = '{MAX_WAIT:g}s'"
+        if self._server.idle_timeout == math.inf and self._begin == BEGIN:  # A snapshot holds none.
+            sql += f"; SET LOCAL idle_in_transaction_session_timeout = '{MAX_IDLE}'"
+        return sql
 
     def _is_read_only(self) -> bool:
         reported = map(self.connection.info.parameter_status, _READ_ONLY_PARAMETERS)

@@ -165,7 +165,8 @@ def test_200_commands_take_one_process_100_mib_and_three_connections(url, spawn,
     try:
         assert peak_memory(supervisor) < 100 * 1024**2
         if is_postgres(url):
-            eventually(lambda: sql(url, f"SELECT count(*) {OTHER_CONNECTIONS}")[0][0] <= 3)
+            count = f"SELECT count(*) {OTHER_CONNECTIONS}"  # A pool would shrink after 10 s.
+            eventually(lambda: sql(url, count)[0][0] <= 3, timeout=5)
     finally:
         supervisor.terminate()
     with Ledger(url) as ledger:

@@ -39,7 +39,7 @@ def _open(settings: LedgerSettings) -> SyncEngine:
         url, lease=lease, schema=schema, create=False, cipher=pickle.loads(cipher)
     )
     if resources.location.is_postgres:  # Notifications share the one connection with the writes.
-        cast("Postgres", resources.backend).pool.permits.resize(1)
+        cast("Postgres", resources.backend).set_pool_size(1)
     return _ImpatientEngine(resources)
 
 

@@ -46,9 +46,14 @@ class Connections:
         self, server: Server, runtime: Runtime, held: HeldAgents, size: int = POOL_SIZE
     ) -> None:
         self.server, self.held, self._runtime = server, held, runtime
-        self.pool = Pool(server, runtime, size, setup=partial(connection_setup, server))
+        self.set_pool_size(size)
         self._lent_pool = Pool(server, runtime, LENT_POOL_SIZE, MAX_LENT)
         self.start_afresh()
+
+    def set_pool_size(self, size: int) -> None:
+        """Say how many connections jobs may use. Call it before the first job."""
+        setup = partial(connection_setup, self.server)
+        self.pool = Pool(self.server, self._runtime, size, setup=setup)
 
     def start_afresh(self) -> None:
         self._queues, self._lock_waiters = SemaphorePerKey(), Semaphore(LOCK_WAITERS)

@@ -55,7 +55,21 @@ def start_command(
 ) -> Invocation:
     """Run `argv` once for this key, with no shell and no stdin, and return without waiting.
 
-    Its result's value is `{"exit_code": ..., "output": ...}`; a non-zero exit is `failed`.
+    Args:
+        agent: The agent or turn that gets the result.
+        key: Names this command among the agent's tasks. A repeat starts nothing new.
+        argv: The program and its arguments.
+        options: Any of `CommandOptions`.
+
+    Returns:
+        The invocation, once a supervisor holds it. Its result's value is
+        `{"exit_code": ..., "output": ...}`. A non-zero exit is `failed`, and so is a command that
+        could not be started.
+
+    Raises:
+        InvalidArgument: `argv` is one string, or it or an option is malformed.
+        KeyConflict: The key was used for another `argv` or `cwd`.
+        NestedTransaction: It was called inside `ledger.transaction()`.
     """
     return agent._run(_start(agent._caller, key, argv, options))
 

@@ -97,6 +97,8 @@ def _standing(agent: AgentState, scene: Scene) -> tuple[str, _Remedy | None]:
     if agents.need(agent, scene.now):
         pause = duration(agent.ready_at - scene.now)
         return f"{who} backs off for another {pause} after a bad turn.", resume
+    if park and park.timer and park.until is not None:
+        return f"{who} is parked for another {duration(park.until - scene.now)}.", None
     if park:
         awaited = "all" if park.mode is Mode.ALL else "any"
         limit = "" if park.until is None else f", for {duration(park.until - scene.now)} at most"

@@ -1,6 +1,5 @@
 """The whole ledger as a value in memory: commands go in, and events and answers come out."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Self
@@ -10,7 +9,7 @@ from settlement.domain.commands import A
 from settlement.domain.contents import Contents
 from settlement.domain.draft import Draft
 from settlement.domain.errors import CorruptLedger, InvalidArgument
-from settlement.domain.rules import attempts, delivery, ending, lifecycle, opening, turns
+from settlement.domain.rules import attempts, circles, delivery, ending, lifecycle, opening, turns
 from settlement.domain.states import InvocationState
 from settlement.domain.tally import recount
 from settlement.domain.vocabulary import Body, Reason
@@ -70,7 +69,13 @@ class Book(Contents):
 
     @classmethod
     def replay(cls, events: Iterable[e.Event]) -> Self:
-        """The book that has had these events. Only each stream's own order matters.
+        """Make the book that has had some events.
+
+        Args:
+            events: In any order that keeps the order of each invocation's and each agent's.
+
+        Returns:
+            The book.
 
         Raises:
             CorruptLedger: The rules could not have made these events.
@@ -98,6 +103,9 @@ class Book(Contents):
             command: One of those in `settlement.domain.commands`.
             now: The time, in seconds since the epoch or since any other fixed moment.
 
+        Returns:
+            The events, the values that they refer to, and the answer.
+
         Raises:
             Refusal: The book's state does not allow the command.
             InvalidArgument: It is no command, `now` is no time, or a value cannot be stored.
@@ -109,6 +117,7 @@ class Book(Contents):
         try:
             answer = rule(draft, command)
             ending.cascade(draft)
+            circles.break_new_circles(draft)
         except BaseException:
             draft.undo()
             raise
@@ -117,19 +126,37 @@ class Book(Contents):
         return Decision(answer, draft.events, _values_in(draft) if draft.values else {})
 
     def due(self, now: float) -> dict[str, Reason]:
-        """The agents that need a turn, each with its reason, longest idle first."""
-        waiting = sorted(self.agents.values(), key=lambda agent: agents.due_at(agent) or -math.inf)
+        """List the agents that need a turn.
+
+        Args:
+            now: The time.
+
+        Returns:
+            The reason for each agent's name, longest idle first.
+        """
+        waiting = sorted(self.agents.values(), key=lambda agent: agents.due_at(agent) or 0)
         return {agent.name: reason for agent in waiting if (reason := agents.due(agent, now))}
 
     def overdue(self, now: float) -> list[str]:
-        """The ids of the invocations that an `Expire` would end."""
-        times = [(task.expires_at, id) for id, task in self.invocations.items()]
-        return [
-            id for _, id in sorted(due for due in times if due[0] is not None and due[0] <= now)
-        ]
+        """List the invocations that an `Expire` would end.
+
+        Args:
+            now: The time.
+
+        Returns:
+            Their ids, longest overdue first.
+        """
+        times = {id: task.expires_at for id, task in self.invocations.items()}
+        passed = [(at, id) for id, at in times.items() if at is not None and at <= now]
+        return [id for _, id in sorted(passed)]
 
     def renew(self, agent: str, turn: str, now: float) -> None:
-        """Extend a turn's lease from `now`. This is no event, so a replay does not know of it.
+        """Extend a turn's lease. This is no event, so a replay does not know of it.
+
+        Args:
+            agent: The agent's name.
+            turn: The turn's id.
+            now: The time from which the lease counts anew.
 
         Raises:
             Fenced: The turn is not live.
@@ -139,7 +166,11 @@ class Book(Contents):
         self.agents[agent] = state._replace(lease_until=now + lease)
 
     def copy(self) -> Self:
-        """A book that goes on apart from this one. States are immutable, so they are shared."""
+        """Copy the book. States are immutable, so they are shared.
+
+        Returns:
+            A book that goes on apart from this one.
+        """
         other = type(self)(self.agents.values(), self.invocations.values(), partial=self.partial)
         other.used, other.loaded = set(self.used), set(self.loaded)
         return other

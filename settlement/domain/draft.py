@@ -17,8 +17,9 @@ class Draft:
         self.values: dict[Body, object] = {}
         self.ended: list[str] = []
         """Invocations that have just ended, and whose relatives have yet to follow."""
-        self.tasks_before: dict[str, InvocationState] = {}
-        self._agents_before: dict[str, AgentState | None] = {}
+        self.agents_before: dict[str, AgentState | None] = {}
+        """The agents that have changed, each as it was; None if the book had no state for it."""
+        self._tasks_before: dict[str, InvocationState] = {}
 
     def enter(self, command: c.AgentCommand[object]) -> AgentState:
         """The agent that gives a command. Every command in a turn's name passes its fence here."""
@@ -63,7 +64,7 @@ class Draft:
         self._put_agent(recount(self.book.agent(task.agent), before, task))
         if (callee := task.callee) and callee != task.agent:
             self._put_agent(recount(self.book.agent(callee), before, task))
-        self.tasks_before.setdefault(id, before)
+        self._tasks_before.setdefault(id, before)
         self.book.put(task)
         self.events += events
         return task
@@ -76,17 +77,17 @@ class Draft:
         return agent
 
     def undo(self) -> None:
-        for id, task in self.tasks_before.items():
+        for id, task in self._tasks_before.items():
             if task.version:
                 self.book.put(task)
             else:
                 self.book.remove(id)
-        for name, agent in self._agents_before.items():
+        for name, agent in self.agents_before.items():
             if agent:
                 self.book.agents[name] = agent
             else:
                 del self.book.agents[name]
 
     def _put_agent(self, agent: AgentState) -> None:
-        self._agents_before.setdefault(agent.name, self.book.agents.get(agent.name))
+        self.agents_before.setdefault(agent.name, self.book.agents.get(agent.name))
         self.book.agents[agent.name] = agent

@@ -153,6 +153,7 @@ class Harness:
     # Checks.
 
     def check(self):
+        self.world.break_circles()
         for name in AGENTS:
             agent = self.observer.agent(name)
             self._check_tasks(agent)

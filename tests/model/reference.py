@@ -457,7 +457,6 @@ class World:
             self._achieve(actor.agent)
         if not reserve:
             self._conclude(results, calls, written=True)
-        self._break_circles(actor.agent)
         return False
 
     def _conclude(self, results, calls, written):
@@ -627,8 +626,6 @@ class World:
         agent.strikes = agent.strikes + 1 if failed or in_vain else 0
         agent.ready_at = self.now + PAUSES.get(agent.strikes, 0)
         self._leave(actor.agent, unfinished=failed)
-        if not failed:
-            self._break_circles(actor.agent)
 
     def _leave(self, name, unfinished):
         agent = self.agents[name]
@@ -641,9 +638,10 @@ class World:
             self._tidy(task)
             self._unpark_for(task)
 
-    def _break_circles(self, name):
-        while name in (stuck := self._stuck()):
-            path = [stuck[name][0]]
+    def break_circles(self):
+        """No step may leave an agent stuck, so this follows every one."""
+        while stuck := self._stuck():
+            path = [next(iter(stuck.values()))[0]]
             while path[-1].callee not in [call.agent for call in path]:
                 path.append(stuck[path[-1].callee][0])
             circle = path[[call.agent for call in path].index(path[-1].callee) :]

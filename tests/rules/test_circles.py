@@ -91,6 +91,16 @@ def test_an_agent_that_will_wake_holds_nobody_for_good(p, way_out):
     assert rejected(p) == []
 
 
+def test_a_circle_closes_when_the_last_reason_to_wake_is_withdrawn(p):
+    calls(p, "ab", "ba")
+    sleep(p, "a")
+    p.call("aside", "a")
+    sleep(p, "b")
+    assert rejected(p) == []
+    p.do(c.Cancel, "aside")
+    assert rejected(p) == ["ba"]
+
+
 def test_every_circle_of_a_wait_for_all_is_broken(p):
     calls(p, "ab", "ac", "ba", "ca")
     for name in "bca":

@@ -35,8 +35,10 @@ def in_turn(id, agent=IDLE):
     return agent._replace(turn=TurnState(id, 30, Binding.CONVERSATION, None, (), None, None, 0))
 
 
-def parked(mode, until):
-    return IDLE._replace(park=ParkState(1, "t", mode, 2, until, None, ()), tally=Tally(awaited=2))
+def parked(mode, until, timer=False):
+    return IDLE._replace(
+        park=ParkState(1, "t", mode, 2, until, None, (), timer), tally=Tally(awaited=2)
+    )
 
 
 def disposed(disposition):
@@ -55,6 +57,7 @@ def disposed(disposition):
         (DUE._replace(strikes=5), "is stalled after 5 failed or fruitless turns.", RESUME),
         (DUE, "is due (results), but no process has started its turn.", NOTHING),
         (DUE._replace(ready_at=104), "backs off for another 4 s after a bad turn.", RESUME),
+        (parked(Mode.ANY, 160, timer=True), "is parked for another 1 min.", NOTHING),
         (parked(Mode.ALL, None), "is parked on all of 2 running tasks.", NOTHING),
         (parked(Mode.ANY, 160), "is parked on any of 2 running tasks, for 1 min at most.", NOTHING),
     ],

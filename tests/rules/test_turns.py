@@ -251,6 +251,13 @@ def test_a_key_counts_once_for_each_agent_and_kind_of_command(p, x):
     assert (p.agent.duplicates, x.agent.duplicates) == (4, 0)
 
 
+def test_each_call_that_is_accepted_or_answered_counts_as_activity(p, x):
+    p.call("t", "x")
+    x.admit()
+    x.do(c.Answer)
+    assert x.agent.activity == 2
+
+
 def test_a_reset_starts_afresh_but_stays_paused(p):
     for _ in range(3):
         p.start()

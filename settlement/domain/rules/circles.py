@@ -15,7 +15,14 @@ Waits = dict[str, list[InvocationState]]
 """By sleeping agent, the calls that it awaits from others who sleep."""
 
 
-def break_circles(draft: Draft, name: str) -> None:
+def break_new_circles(draft: Draft) -> None:
+    """Look for circles from each agent that the command has put to sleep."""
+    for name, before in list(draft.agents_before.items()):
+        if not (before and _sleeps(before, draft.now)):
+            _break_circles(draft, name)
+
+
+def _break_circles(draft: Draft, name: str) -> None:
     """Reject the newest call of each circle that keeps this agent asleep."""
     while _may_close_a_circle(draft, name) and name in (stuck := _stuck(draft, name)):
         circle = _circle(stuck, name)

@@ -10,7 +10,7 @@ from settlement.domain.draft import Draft
 from settlement.domain.errors import AlreadyEnded, AlreadySettled, NoResult, NotReserved, NotSettled
 from settlement.domain.invocation import ADMITTED, QUEUED, SETTLED
 from settlement.domain.ownership import Requester, check_callee, check_owner, check_result_id, claim
-from settlement.domain.rules import circles, ending, turns
+from settlement.domain.rules import ending, turns
 from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Disposition, State
 
@@ -63,8 +63,6 @@ def admit(draft: Draft, command: c.Admit) -> list[Settlement]:
             _accept_call(draft, id, command)
         else:
             _admit_result(draft, id, command, truncated=id in previews)
-    if not command.turn:
-        circles.break_circles(draft, asker.agent)
     return [item.settlement(book) for item in items]
 
 

@@ -6,7 +6,7 @@ from settlement.domain.draft import Draft
 from settlement.domain.errors import AgentBusy, AgentClosed, Fenced, NotDue
 from settlement.domain.invocation import QUEUED
 from settlement.domain.ownership import Requester, check_callee, claim_all, may_claim, outstanding
-from settlement.domain.rules import circles, ending
+from settlement.domain.rules import ending
 from settlement.domain.states import AgentState, ParkState, TurnState
 from settlement.domain.tally import is_new_call
 from settlement.domain.vocabulary import Binding, Body, Reason
@@ -177,7 +177,6 @@ def end(draft: Draft, command: c.EndTurn) -> None:
             e.TurnEnded(at=now, agent=name, turn=turn.id, strikes=strikes, retry_at=retry_at)
         )
         _drop_what_is_unwanted(draft, name, turn)
-        circles.break_circles(draft, name)
 
 
 def hand_over(draft: Draft, command: c.HandOver) -> None:

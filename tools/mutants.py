@@ -44,7 +44,9 @@ class Mutant(NamedTuple):
             if isinstance(parent, ast.ClassDef | ast.FunctionDef):
                 names.append(parent.name)
             if isinstance(parent, ast.FunctionDef):
-                return ".".join(names) if child in parent.body else None
+                # A cache may have been filled on import, by the function as it was.
+                cached = any("cache" in ast.unparse(each) for each in parent.decorator_list)
+                return ".".join(names) if child in parent.body and not cached else None
         return None
 
     @property

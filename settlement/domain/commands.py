@@ -67,7 +67,7 @@ class Command(Generic[A]):
     """The base of all commands."""
 
     def __post_init__(self) -> None:
-        given, kind = vars(self), cast("type", type(self))
+        given, kind = vars(self), cast(type, type(self))
         for name, check, default, optional in _checked_fields(kind):
             value = given[name]
             if value is not default and not (optional and value is None):
@@ -398,23 +398,20 @@ def _invocation(reference: object, what: str) -> str:
     return invocation_of(reference)
 
 
-def _several(check: Check) -> Check:
-    def check_each(given: object, what: str) -> tuple[object, ...]:
-        if isinstance(given, str):  # One counts as a batch of one, not of its letters.
-            given = [given]
-        if not isinstance(given, (list, Iterable)):
-            raise InvalidArgument(f"{what} must be a list, not {checks.shown(given)}")
-        return tuple(dict.fromkeys([check(each, what) for each in given]))
-
-    return check_each
+def _each(check: Check, given: object, what: str) -> tuple[object, ...]:
+    if isinstance(given, str):  # One counts as a batch of one, not of its letters.
+        given = [given]
+    if not isinstance(given, Iterable):
+        raise InvalidArgument(f"{what} must be a list, not {checks.shown(given)}")
+    return tuple(dict.fromkeys([check(each, what) for each in given]))
 
 
 _CHECKS: Mapping[str, Check] = {
     **dict.fromkeys(("agent", "turn", "key", "kind", "target", "work_item"), checked_name),
     **dict.fromkeys(("message_id", "attempt", "reason", "trace"), checked_name),
-    **dict.fromkeys(("results", "written", "unwritten"), _several(checked_name)),
+    **dict.fromkeys(("results", "written", "unwritten"), partial(_each, checked_name)),
     **dict.fromkeys(("id", "task_id", "parent"), _invocation),
-    **dict.fromkeys(("ids", "tasks", "serving", "truncated"), _several(_invocation)),
+    **dict.fromkeys(("ids", "tasks", "serving", "truncated"), partial(_each, _invocation)),
     **dict.fromkeys(("silence", "timeout", "delay"), checks.seconds),
     **dict.fromkeys(("generation", "offset"), partial(checks.count, least=0)),
     "lease": partial(checks.seconds, positive=True),

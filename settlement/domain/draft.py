@@ -31,7 +31,8 @@ class Draft:
     def requester(self, command: c.AgentCommand[object]) -> Requester:
         """On whose behalf a command is given, once it has passed its fence."""
         turn = self.enter(command).turn
-        if turn and command.turn:
+        if command.turn:
+            assert turn
             return Requester(command.agent, turn.id, turn.binding, turn.work_item)
         return Requester(command.agent)
 

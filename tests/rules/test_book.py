@@ -54,6 +54,8 @@ def test_a_decision_holds_the_values_that_its_events_refer_to(p):
     _, kept, _ = p.publish(value="v", outcome="failed", error="why")
     assert p.values == {kept.value.digest: "v", kept.error.digest: Error("Error", "why")}
     assert kept.value == (sha256(b"tv").hexdigest()[:32], 1)
+    p.publish(value=kept.value, outcome="failed", error="other")
+    assert list(p.values.values()) == [Error("Error", "other")]
     p.publish(value="v", outcome="failed", error="why")
     assert (p.answer.status, p.values) == ("duplicate", {})
 
@@ -175,6 +177,27 @@ def test_a_book_lists_what_is_where_in_order(p, x):
     found += [book.calls("x"), book.children(p["a"].id), book.message("p", "m")]
     keys = ["".join(task.request.key for task in tasks) for tasks in found]
     assert keys == ["abcde", "dc", "d", "e", "ab", "bcd", "f"]
+
+
+def test_an_inbox_holds_the_first_hundred_results_to_come():
+    book = Book()
+    ids = [book.handle(c.Open(agent="a", key=str(n)), 0).answer.id for n in range(101)]
+    for id in reversed(ids):
+        book.handle(c.Publish(id=id), 0)
+    assert [task.id for task in book.inbox("a")] == ids[:0:-1]
+
+
+def test_what_is_settled_or_removed_costs_later_look_ups_nothing(p):
+    p.open("parent")
+    p.call("t", "x", parent="parent")
+    p.publish()
+    p.admit()
+    p.book.remove(p["parent"].id)
+    assert p.book._live == {
+        ("owner", "p"): {},
+        ("parent", p.ids["parent"]): {},
+        ("callee", "x"): {},
+    }
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"type": "Unheard", "at": 1}', '{"type": "Woken"}'])

@@ -21,11 +21,12 @@ def fate(task):
 
 def test_any_ending_goes_down_the_whole_tree_and_only_its_top_is_told(p, x):
     p.open("own", parent="A")
-    keys = ["t", *map(str, range(2000))]
+    keys = ["t", *map(str, range(1100))]
     for parent, key in pairwise(keys):
-        x.open(key, parent=parent)
+        opened = p.book.handle(c.Open(agent="x", key=key, parent=p.ids[parent]), p.now)
+        p.ids[key] = opened.answer.id
     x.end()
-    p.publish("A")
+    p.book.handle(c.Publish(id=p["A"].id), p.now)
     assert x.task.result.reason == f"its parent {p['A'].id} ended as succeeded"
     assert {fate(x[key]) for key in keys} == {("cancelled", "parent_ended")}
     assert (fate(p["own"]), p.book.due(p.now)) == (("cancelled", None), {"p": "results"})

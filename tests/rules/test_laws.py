@@ -6,11 +6,11 @@ from contextlib import suppress
 from hypothesis import given, settings, strategies as st
 
 from projections import rows
-from settlement.domain import Book, Missing, commands as c, events as e
+from settlement.domain import Book, commands as c, events as e
 from settlement.domain.book import RULES
 from settlement.domain.errors import Refusal
 from settlement.testing.strategies import START, commands, histories
-from tests.support.rules import lived
+from tests.support.rules import handle_both_ways, lived
 
 
 def essence(book):
@@ -123,39 +123,12 @@ def test_it_makes_no_difference_when_a_passed_deadline_is_noticed(history, data)
     assert fates[0] == fates[1]
 
 
-def fetch(whole, part, book):
-    """Put one part of a whole book into a partial one, as a host would from its storage."""
-    kind, name, detail = part
-    if kind == "agent":
-        book.agents.update({name: whole.agents[name]} if name in whole.agents else {})
-    elif kind == "key":
-        book.used |= whole.used & {(name, *detail)}
-    else:
-        read = {
-            "invocation": lambda id: whole.existing([id]),
-            "inbox": lambda name, limit: whole.inbox(name, int(limit)),
-        }.get(kind) or getattr(whole, kind)
-        for task in read(name, *detail):
-            book.put(task)
-    book.loaded.add(part)
-
-
 @given(histories())
 def test_a_book_that_loads_only_what_it_misses_decides_as_a_whole_one(history):
-    def outcome(book, step):
-        while True:
-            try:
-                return book.handle(*step)
-            except Refusal as refusal:
-                return repr(refusal)
-            except Missing as missing:
-                assert missing.parts and book.loaded.isdisjoint(missing.parts)
-                for part in missing.parts:
-                    fetch(whole, part, book)
-
-    whole = Book()
+    book = Book()
     for step in history:
-        assert outcome(Book(partial=True), step) == outcome(whole, step)
+        with suppress(Refusal):
+            handle_both_ways(book, *step)
 
 
 def test_the_histories_reach_every_command_and_every_event():

@@ -3,7 +3,7 @@
 import itertools
 from contextlib import suppress
 
-from settlement.domain import Book, commands as c
+from settlement.domain import Book, Missing, commands as c
 from settlement.domain.errors import Refusal
 from settlement.domain.identity import invocation_id
 from settlement.domain.states import InvocationState
@@ -31,6 +31,47 @@ def lived(history):
             events += book.handle(*step).events
             accepted.append(step)
     return book, events, accepted
+
+
+def fetch(whole, part, book):
+    """Put one part of a whole book into a partial one, as a host would from its storage."""
+    kind, name, detail = part
+    if kind == "agent":
+        book.agents.update({name: whole.agents[name]} if name in whole.agents else {})
+    elif kind == "key":
+        book.used |= whole.used & {(name, *detail)}
+    else:
+        read = {
+            "invocation": lambda id: whole.existing([id]),
+            "inbox": lambda name, limit: whole.inbox(name, int(limit)),
+        }.get(kind) or getattr(whole, kind)
+        for task in read(name, *detail):
+            book.put(task)
+    book.loaded.add(part)
+
+
+def handle_both_ways(whole, command, now):
+    """Handle a command, and check that a book which loads only what it misses does the same."""
+    part = Book(partial=True)
+    part.used = {use for use in whole.used if use[1].startswith("Start")}
+    while True:
+        try:
+            expected = part.handle(command, now)
+        except Missing as missing:
+            assert missing.parts and part.loaded.isdisjoint(missing.parts)
+            for each in missing.parts:
+                fetch(whole, each, part)
+            continue
+        except Refusal as refusal:
+            expected = repr(refusal)
+        break
+    try:
+        decision = whole.handle(command, now)
+    except Refusal as refusal:
+        assert repr(refusal) == expected
+        raise
+    assert decision == expected
+    return decision
 
 
 def changed(task=None, **fields):
@@ -89,7 +130,7 @@ class Host:
         return [self.ids[key] for key in keys]
 
     def handle(self, command):
-        decision = self.book.handle(command, self.now)
+        decision = handle_both_ways(self.book, command, self.now)
         self.answer, self.values = decision.answer, decision.values
         return decision.events
 

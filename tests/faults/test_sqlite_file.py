@@ -3,7 +3,7 @@
 import os
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import psutil
@@ -11,7 +11,7 @@ import pytest
 
 from settlement import InvalidArgument, InvalidURL, Ledger, StorageError, Unavailable, Worker
 from settlement.store.sqlite import writer
-from tests.support.helpers import connect
+from tests.support.helpers import connect, sql
 
 
 @pytest.fixture
@@ -56,6 +56,19 @@ def test_nor_on_a_connection_of_the_applications(url, harm):
         HARMS[harm](url)
         with pytest.raises(Unavailable, match="under the open ledger"):
             ledger.agent("chat").open("another", conn=conn)
+
+
+def test_a_block_that_sqlite_rolled_back_never_passes_for_committed(ledger, chat, url):
+    sql(url, "CREATE TABLE notes (text NOT NULL)")
+    task = chat.open("key")
+    with pytest.raises(StorageError, match="rolled back inside"), ledger.transaction() as conn:
+        ledger.publish(task, "value")
+        with suppress(sqlite3.IntegrityError):
+            conn.execute("INSERT OR ROLLBACK INTO notes VALUES (NULL)")
+    with ledger.transaction() as conn:
+        assert ledger.publish(task, "value").status == "accepted"
+        conn.commit()
+    assert ledger.get(task).outcome == "succeeded"
 
 
 def test_a_pragma_ends_with_its_block(ledger, chat):

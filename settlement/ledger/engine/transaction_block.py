@@ -81,15 +81,25 @@ class TransactionBlock:
         """Commit or roll back. Safe to repeat."""
         if self.ended:
             return
-        spoilt = commit and self._unfinished
         try:
-            await self.transaction.end(commit=commit and not spoilt)
+            if commit:
+                await self._check_whole()
+            await self.transaction.end(commit=commit)
         except Exception:
             await self.transaction.end(commit=False)
             self._ended = True
             raise
         self._ended, writes, self._writes = True, self._writes, []
-        if spoilt:
-            raise StorageError("a write was cut short in the transaction, so it was rolled back")
         for write in writes if commit else ():
             write.announce()
+
+    async def _check_whole(self) -> None:
+        if self._unfinished:
+            raise StorageError("a write was cut short in the transaction, so it was rolled back")
+        # Some errors make SQLite roll back by itself, and the application may have caught one.
+        for write in () if self.transaction.is_open else self._writes:
+            if await write.is_missing(self.transaction.session):
+                raise StorageError(
+                    "the transaction was rolled back inside its block, by hand or by an error "
+                    "that was caught there, and the ledger's writes with it"
+                )

@@ -34,6 +34,11 @@ class Write(Generic[T]):
             self._in_doubt.append(self._last)
         self._last = None
 
+    async def is_missing(self, session: Session) -> bool:
+        """Whether the events that it saved have been rolled back since."""
+        assert self._last
+        return bool(self._last[0].changes.events) and not await _was_saved(session, self._last[0])
+
     def announce(self) -> None:
         """Tell this process's waiters, the log and the tracer what was written."""
         assert self._last

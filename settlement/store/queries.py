@@ -84,7 +84,7 @@ ORDER BY expires_at LIMIT :limit"""
 DUE = """
 SELECT snapshot FROM settlement_agents
 WHERE due_at <= :now AND substr(name, 1, length(:prefix)) = :prefix
-ORDER BY due_at LIMIT :limit"""
+AND name NOT IN (SELECT w.value FROM {ids}) ORDER BY due_at LIMIT :limit"""
 
 LOG_COLUMNS = ", ".join(log.COLUMNS)
 

@@ -22,6 +22,7 @@ READS = {
         "enclosing_turn",
         "transcript",
         "transcripts",
+        "watch",
         "calls",
         "inbox",
         "output",

@@ -3,12 +3,7 @@
 from dataclasses import replace
 
 from settlement.integrations.tools import Spec, TaskTools
-
-
-def _taking(name: str, description: str, **fields: str) -> Spec:
-    properties = {key: {"type": "string", "description": text} for key, text in fields.items()}
-    schema = {"type": "object", "properties": properties, "required": list(fields)}
-    return Spec(name, description, schema | {"additionalProperties": False})
+from settlement.integrations.tools.catalog import TEAM_SPECS
 
 
 def _for_any_target(start: Spec) -> Spec:
@@ -23,18 +18,4 @@ def _for_any_target(start: Spec) -> Spec:
 
 _START, *_OTHERS = TaskTools({"any": ""}).specs
 
-OF_ANY_TEAM = [
-    _for_any_target(_START),
-    *_OTHERS,
-    _taking(
-        "task_message",
-        "Send a message to a subagent: steer it while it runs, or follow up once it has ended.",
-        task_id="The id that task_start returned.",
-        message="What to tell it.",
-    ),
-    _taking(
-        "ask_parent",
-        "Ask the agent that gave you this task a question.",
-        question="What you need to know.",
-    ),
-]
+OF_ANY_TEAM = [_for_any_target(_START), *_OTHERS, *TEAM_SPECS]

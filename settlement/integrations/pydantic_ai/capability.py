@@ -155,7 +155,9 @@ class BackgroundTasks(AbstractCapability[Any]):
         if calls := [call for call in response.tool_calls if call.tool_call_id not in answers]:
             # With nothing new from the user, pydantic-ai runs the calls again.
             after = ctx.messages[-1].parts
-            if node.user_prompt is not None or any(isinstance(p, UserPromptPart) for p in after):
+            prompted = node.user_prompt is not None
+            prompted |= any(isinstance(part, UserPromptPart) for part in after)
+            if prompted or self._drops_open_calls():
                 await self._close(ctx.messages, response, calls)
             return node
         # With no prompt, pydantic-ai would return a final response again and not ask the model.
@@ -213,6 +215,10 @@ class BackgroundTasks(AbstractCapability[Any]):
         """Store the calls first, so that a resumed run repeats them and not the request."""
         await self._run.journal.save(ctx.messages, ctx.usage)
         return args
+
+    def _drops_open_calls(self) -> bool:
+        """Whether calls that were left open are not to be run, even with no new prompt."""
+        return False
 
     async def _late(self, ctx: RunContext[Any]) -> list[ModelRequestPart]:
         run, parts = self._run, list[ModelRequestPart]()

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -76,6 +77,7 @@ def _word(given: object) -> object:
 Seconds = Annotated[float, Field(ge=0)]
 Offset = Annotated[int, Field(ge=0, lt=10**13)]
 TaskId = Annotated[str, BeforeValidator(_one_id)]
+Text = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
 
 
 class Arguments(BaseModel):
@@ -85,7 +87,7 @@ class Arguments(BaseModel):
 
 class Start(Arguments):
     target: str
-    input: Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+    input: Text
     wait_seconds: Seconds = 0
 
 
@@ -116,6 +118,15 @@ class Cancel(Arguments):
     task_id: TaskId
 
 
+class Message(Arguments):
+    task_id: TaskId
+    message: Text = Field(validation_alias=AliasChoices("message", "input", "text"))
+
+
+class Ask(Arguments):
+    question: Text
+
+
 ARGUMENTS: dict[str, type[Arguments]] = {
     "task_start": Start,
     "task_wait": Wait,
@@ -125,27 +136,47 @@ ARGUMENTS: dict[str, type[Arguments]] = {
 }
 
 
-def parse(name: str, given: str | Mapping[str, object] | None) -> Arguments:
+TEAM_ARGUMENTS: dict[str, type[Arguments]] = {"task_message": Message, "ask_parent": Ask}
+"""The further tools of an agent in a team."""
+
+
+def parse(
+    name: str,
+    given: str | Mapping[str, object] | None,
+    tools: Mapping[str, type[Arguments]] = ARGUMENTS,
+) -> Arguments:
     """The arguments of one call, or a `Mistake` that says what is wrong with them."""
-    if name not in ARGUMENTS:
-        raise Mistake(f"There is no tool {name!r:.80}. The task tools are {', '.join(ARGUMENTS)}.")
+    if name not in tools:
+        raise Mistake(f"There is no tool {name!r:.80}. The task tools are {', '.join(tools)}.")
+    fields, model = fields_of(name, given), tools[name]
+    with explaining(name, model.model_fields):
+        return model.model_validate({k: v for k, v in fields.items() if v is not None})
+
+
+def fields_of(name: str, given: str | Mapping[str, object] | None) -> Mapping[str, object]:
     try:
         fields = json.loads(given.strip() or "{}") if isinstance(given, str) else given or {}
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, Mapping):
         raise Mistake(f"The arguments of {name} must be one JSON object. Call it again.")
-    model = ARGUMENTS[name]
+    return fields
+
+
+@contextmanager
+def explaining(name: str, parameters: Iterable[str]) -> Iterator[None]:
+    """Turn pydantic's refusal of a tool's arguments into a `Mistake`."""
     try:
-        return model.model_validate({k: v for k, v in fields.items() if v is not None})
+        yield
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, e['loc'])):.80}: {e['msg']}" for e in error.errors()[:5]]
-        takes = ", ".join(model.model_fields) or "no arguments"
+        takes = ", ".join(parameters) or "no arguments"
         raise Mistake(f"{'; '.join(faults)}. {name} takes {takes}. Call it again.") from None
 
 
 def _spec(name: str, description: str, **properties: dict[str, Any]) -> Spec:
-    required = [key for key, field in ARGUMENTS[name].model_fields.items() if field.is_required()]
+    fields = (ARGUMENTS | TEAM_ARGUMENTS)[name].model_fields
+    required = [key for key, field in fields.items() if field.is_required()]
     schema = {"type": "object", "properties": properties, "required": required}
     return Spec(name, description, schema | {"additionalProperties": False})
 
@@ -195,3 +226,19 @@ def specs(policy: Policy) -> list[Spec]:
         _spec("task_list", "List this conversation's background tasks and where each stands."),
         _spec("task_cancel", "Stop a task, and the tasks that it started.", task_id=task_id),
     ]
+
+
+TEAM_SPECS = [
+    _spec(
+        "task_message",
+        "Send a message to a subagent that you started. It answers the subagent's question, "
+        "steers it if it is running, or makes it go on with all that it knows if it has ended.",
+        task_id=_field("string", "The id that task_start returned."),
+        message=_field("string", "What to tell it."),
+    ),
+    _spec(
+        "ask_parent",
+        "Ask the agent that gave you this task a question, and wait for its answer.",
+        question=_field("string", "The whole question. It cannot see this conversation."),
+    ),
+]

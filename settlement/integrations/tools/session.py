@@ -123,19 +123,7 @@ class ToolSession:
 
     async def call(self, name: str, given: str | Mapping[str, object] | None, key: str) -> Reply:
         try:
-            match catalog.parse(name, given):
-                case catalog.Start() as start:
-                    return await self._start(start, storable_key(key))
-                case catalog.Wait() as wait:
-                    return await self._wait(wait)
-                case catalog.Read() as read:
-                    return await self._output(read)
-                case catalog.Cancel(task_id=task_id):
-                    await resolved(self.agent.cancel(task_id))
-                    found = await self._collect([task_id], "any", 0)
-                    return await self._reply(found, otherwise="That task had already ended.")
-                case _:
-                    return await self._list()
+            return await self._carry_out(name, given, storable_key(key))
         except (UnknownInvocation, NotOwner):
             # One answer for both, which tells nothing of other conversations.
             advice = "That is not the id of a task of yours. Copy ids whole; task_list shows all."
@@ -149,6 +137,23 @@ class ToolSession:
             if len(text.encode()) > self.policy.reply_bytes:
                 text = text.encode()[: self._room("…")].decode(errors="ignore") + "…"
         return Reply(text, is_error=True)
+
+    async def _carry_out(
+        self, name: str, given: str | Mapping[str, object] | None, key: str
+    ) -> Reply:
+        match catalog.parse(name, given):
+            case catalog.Start() as start:
+                return await self._start(start, key)
+            case catalog.Wait() as wait:
+                return await self._wait(wait)
+            case catalog.Read() as read:
+                return await self._output(read)
+            case catalog.Cancel(task_id=task_id):
+                await resolved(self.agent.cancel(task_id))
+                found = await self._collect([task_id], "any", 0)
+                return await self._reply(found, otherwise="That task had already ended.")
+            case _:
+                return await self._list()
 
     async def late(self, unstored: Iterable[str]) -> Reply | None:
         self._handed_out = _result_ids(unstored)

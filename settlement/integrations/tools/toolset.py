@@ -44,11 +44,11 @@ class TaskTools:
             _described(subagents, "subagents"),
             _described(agents, "agents"),
             _shell(shell),
-            _seconds(max_wait, "max_wait"),
-            _count(empty_waits, "empty_waits"),
-            _count(max_bytes, "max_bytes"),
-            None if deadline is None else _seconds(deadline, "deadline"),
-            _count(max_attempts, "max_attempts"),
+            checked_seconds(max_wait, "max_wait"),
+            checked_count(empty_waits, "empty_waits"),
+            checked_count(max_bytes, "max_bytes"),
+            None if deadline is None else checked_seconds(deadline, "deadline"),
+            checked_count(max_attempts, "max_attempts"),
         )
         names = [*policy.subagents, *policy.agents, *[catalog.SHELL] * (policy.shell is not None)]
         if not names:
@@ -122,16 +122,16 @@ class TaskTools:
         raise InvalidArgument(f"run takes a ledger and a name, not a {type(ledger).__name__}")
 
 
-def _seconds(duration: Duration, what: str) -> float:
+def checked_seconds(duration: Duration, what: str) -> float:
     seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds > 0:
         raise InvalidArgument(f"{what} must be seconds over 0 or a timedelta: {duration!r:.60}")
     return float(min(seconds, 2**31))
 
 
-def _count(number: int, what: str) -> int:
-    if isinstance(number, bool) or not isinstance(number, int) or number < 1:
-        raise InvalidArgument(f"{what} must be a whole number from 1, not {number!r:.60}")
+def checked_count(number: int, what: str, least: int = 1) -> int:
+    if isinstance(number, bool) or not isinstance(number, int) or number < least:
+        raise InvalidArgument(f"{what} must be a whole number from {least}, not {number!r:.60}")
     return number
 
 

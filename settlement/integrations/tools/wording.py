@@ -141,6 +141,15 @@ def call(request: Call) -> str:
     )
 
 
+def question(task_id: str, target: str | None, text: object) -> str:
+    """A subagent's question to the agent that started it."""
+    return (
+        "A subagent asks the following, XML-escaped, and waits. Answer with task_message. "
+        "Otherwise your final reply is sent to it as the answer.\n"
+        + _tag("agent_call", flat(text), id=task_id, target=target)
+    )
+
+
 def tasks(listed: Sequence[Invocation], now: datetime, room: int) -> str:
     """A line for each of the latest tasks that there is room for."""
     lines: list[str] = []

@@ -255,7 +255,7 @@ class UnitOfWork:
         return True
 
     def _write_agent(self, stamp: int, stored: AgentState, agent: AgentState) -> None:
-        """Add an agent's row and its turn's lease, and tell dispatchers if it has become due."""
+        """Add an agent's row and its turn's lease, and tell dispatchers and watches of it."""
         changes, row = self.changes, rows.agent_row(agent, new_stamp())
         changes.agents.append(row)
         changes.expected[row.id] = stamp
@@ -264,6 +264,10 @@ class UnitOfWork:
         old, new = stored.turn, agent.turn
         if old and not (new and new.id == old.id):
             changes.old_leases.append(old.id)
+            changes.topics.add(row.id)
+        tally, before = agent.tally, stored.tally
+        if agent.turn and (tally.calls > before.calls or tally.answering < before.answering):
+            changes.topics.add(row.id)
         if new and not (old and old.id == new.id):
             changes.new_leases.append(lease_row(new.id, row.id, new.lease, self.now))
 

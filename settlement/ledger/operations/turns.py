@@ -1,14 +1,14 @@
 """Turns, parked waits, and finding the agents that are due."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from projections import rows, views
 from projections.views import ParkedWait, Wake
 from settlement.concurrency.runtime import T
 from settlement.domain import commands as c, events as e
-from settlement.domain.errors import CorruptLedger, NestedTransaction, Unavailable
+from settlement.domain.errors import CorruptLedger, InvalidArgument, NestedTransaction, Unavailable
 from settlement.domain.identity import checked_name
 from settlement.domain.ownership import Requester
 from settlement.domain.states import ParkState
@@ -22,7 +22,7 @@ from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.ledger.operations import expiry
 from settlement.ledger.operations.caller import Caller
 from settlement.store import history, queries
-from settlement.store.session import Session
+from settlement.store.session import Session, json_list
 from settlement.store.watcher import DUE
 
 LOOK_EVERY = 0.5
@@ -102,7 +102,11 @@ class TurnLease:
         await self._engine.release(self._lease, lambda unit: unit.handle(command, cause), error)
 
 
-async def due(engine: Engine, prefix: str, limit: int, timeout: Duration | None) -> list[Wake]:
+async def due(
+    engine: Engine, prefix: str, limit: int, timeout: Duration | None, skip: Collection[str]
+) -> list[Wake]:
+    if isinstance(skip, str) or not isinstance(skip, Collection):
+        raise InvalidArgument(f"skip must be a set of agents' names, not a {type(skip).__name__}")
     if prefix != "":
         checked_name(prefix, "prefix")
     most = arguments.count(limit, "limit")
@@ -110,7 +114,8 @@ async def due(engine: Engine, prefix: str, limit: int, timeout: Duration | None)
 
     async def look(session: Session) -> list[Wake]:
         now = await engine.clock.now(session)
-        found = await session.fetch(queries.DUE, now=now, prefix=prefix, limit=most)
+        ids = json_list([checked_name(name, "agent") for name in list(skip)])
+        found = await session.fetch(queries.DUE, now=now, prefix=prefix, limit=most, ids=ids)
         wakes = [views.wake(rows.agent_from(snapshot), now) for (snapshot,) in found]
         return [wake for wake in wakes if wake]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import cast
@@ -28,6 +28,7 @@ from settlement.ledger.operations import (
     transcripts,
     turns,
     waiting,
+    watching,
 )
 from settlement.ledger.operations.admission import References
 from settlement.ledger.operations.caller import Caller
@@ -280,6 +281,16 @@ class AsyncAgent:
             Its standing, its counts of tasks and calls, and the error of its last failed turn.
         """
         return await self._run(reading.status(self._caller))
+
+    async def watch(self) -> AsyncIterator[views.AgentStatus]:
+        """The status now, and again after changes to the agent or to what it has opened.
+
+        It never ends. Changes that come close together may give one status. A result, the end
+        of a turn and a call during one are noticed at once, other changes within half a second.
+        """
+        watch = watching.StatusWatch(self._caller)
+        while True:
+            yield await self._run(watch.next())
 
     async def call(
         self,

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import cast
@@ -29,6 +29,7 @@ from settlement.ledger.operations import (
     transcripts,
     turns,
     waiting,
+    watching,
 )
 from settlement.ledger.operations.admission import References
 from settlement.ledger.operations.caller import Caller
@@ -279,6 +280,16 @@ class Agent:
             Its standing, its counts of tasks and calls, and the error of its last failed turn.
         """
         return self._run(reading.status(self._caller))
+
+    def watch(self) -> Iterator[views.AgentStatus]:
+        """The status now, and again after changes to the agent or to what it has opened.
+
+        It never ends. Changes that come close together may give one status. A result, the end
+        of a turn and a call during one are noticed at once, other changes within half a second.
+        """
+        watch = watching.StatusWatch(self._caller)
+        while True:
+            yield self._run(watch.next())
 
     def call(
         self,

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Self
 
@@ -207,7 +207,12 @@ class Ledger:
         return self._engine.run(transcripts.find(self._engine, name, key, limit))
 
     def due(
-        self, *, prefix: str = "", limit: int = 100, timeout: Duration | None = 0
+        self,
+        *,
+        prefix: str = "",
+        limit: int = 100,
+        timeout: Duration | None = 0,
+        skip: Collection[str] = (),
     ) -> list[Wake]:
         """List the agents that need a turn. It also ends the work whose time has run out.
 
@@ -215,8 +220,9 @@ class Ledger:
             prefix: Only the agents whose names start with this.
             limit: The most agents to return.
             timeout: How long to block until there is one; None for as long as it takes.
+            skip: Agents to leave out, such as those that you have queued. It is read at each look.
 
         Returns:
             The agents and their reasons, longest idle first.
         """
-        return self._engine.run(turns.due(self._engine, prefix, limit, timeout))
+        return self._engine.run(turns.due(self._engine, prefix, limit, timeout, skip))

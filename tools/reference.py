@@ -23,6 +23,7 @@ Durations are seconds or `timedelta`s. Wherever an id is taken, so is the `Invoc
 
 MODULES = (
     "settlement",
+    "settlement.team",
     "settlement.domain",
     "settlement.domain.commands",
     "settlement.integrations.tools",

@@ -1,0 +1,145 @@
+"""What a team stores beside the frameworks' messages: each agent's transcript `team`.
+
+| Key | Value | Written by |
+|---|---|---|
+| `record:<conversation>` | A `Record` | The agent's turns |
+| A turn's id | How it ended: a reply, an approval, an error or a stop | That turn |
+| `decision:<turn>` | The answer to an approval | `approve` |
+| `sent:<call>` | The reply to a `task_message`, which is not sent twice | The agent's turns |
+"""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple, TypeVar, cast
+
+from settlement import AgentStatus, AsyncAgent, AsyncLedger, AsyncTranscript, RetryTransaction
+from settlement.team.addresses import Address, digest
+
+T = TypeVar("T")
+
+_TRANSCRIPT, _SETTINGS = "team", "team/settings"
+_TRIES = 20
+
+
+class Phase(StrEnum):
+    """Where an agent stands. The last four are also the kinds of a turn's ending."""
+
+    WORKING = "working"
+    """Its transcript may hold something that its model has not answered."""
+    REPLIED = "reply"
+    AWAITS_APPROVAL = "approval"
+    FAILED = "error"
+    STOPPED = "stopped"
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The model requests that were answered, and their tokens."""
+
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Settings(NamedTuple):
+    """Who leads a conversation and with what context, as its messages last said."""
+
+    lead: str | None = None
+    context: object = None
+
+    @classmethod
+    async def load(cls, agent: AsyncAgent) -> "Settings":
+        return cls(**{entry.key: entry.value for entry in await agent.transcript(_SETTINGS).read()})
+
+    async def save(self, agent: AsyncAgent, conn: object) -> None:
+        """Store those that are given."""
+        given = {key: value for key, value in self._asdict().items() if value is not None}
+        await agent.transcript(_SETTINGS).write(given, conn=conn)
+
+
+@dataclass
+class Record:
+    """What one agent's turns pass on to the next."""
+
+    agent: str
+    phase: str = Phase.REPLIED
+    ending: str | None = None
+    """The last turn that stored how it ended."""
+    call: str | None = None
+    """For a subagent, the run of its task that the phase is about."""
+    wakes: int = 0
+    """For a lead, its turns since its user last wrote."""
+    failures: int = 0
+    crashes: int = 0
+    """These two count since the last step that was completed."""
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @classmethod
+    async def load(cls, agent: AsyncAgent) -> "Record":
+        stored = await notes(agent).get(_key(Address.of(agent.name).conversation))
+        return cls(**stored) if stored else cls(agent.name)
+
+    async def save(self, turn: AsyncAgent, more: dict[str, object] | None = None) -> None:
+        key = _key(Address.of(self.agent).conversation)
+        await notes(turn).write({key: dict(vars(self)), **(more or {})})
+
+    async def end(self, turn: AsyncAgent, id: str, phase: Phase, **facts: object) -> None:
+        """Store how the turn with this id ends."""
+        self.phase, self.ending, self.failures, self.crashes = phase, id, 0, 0
+        await self.save(turn, {id: {"kind": phase.value, **facts}})
+
+
+def _key(conversation: str) -> str:
+    """One key for a whole tree, so that one query finds all its records."""
+    return f"record:{digest(conversation)}"
+
+
+def notes(agent: AsyncAgent) -> AsyncTranscript:
+    return agent.transcript(_TRANSCRIPT)
+
+
+async def records_of(ledger: AsyncLedger, conversation: str) -> list[Record]:
+    entries = await ledger.find_entries(_TRANSCRIPT, _key(conversation))
+    return [Record(**entry.value) for entry in entries]
+
+
+async def usage_of(ledger: AsyncLedger, conversation: str) -> Usage:
+    records = await records_of(ledger, conversation)
+    return Usage(
+        sum(record.requests for record in records),
+        sum(record.input_tokens for record in records),
+        sum(record.output_tokens for record in records),
+    )
+
+
+async def lock(agent: AsyncAgent) -> None:
+    """Hold the agent until the enclosing transaction ends, so that what is read of it stays so."""
+    await notes(agent).write({})
+
+
+async def atomically(ledger: AsyncLedger, work: Callable[[Any], Awaitable[T]]) -> T:
+    """Run `work(conn)` in a transaction, and again if that loses a race."""
+    tries = 0
+    while True:
+        try:
+            async with ledger.transaction() as conn:
+                return await work(conn)
+        except RetryTransaction:
+            if (tries := tries + 1) == _TRIES:
+                raise
+            await asyncio.sleep(random.uniform(0, 0.005 * tries))
+
+
+async def until(agent: AsyncAgent, test: Callable[[AgentStatus], Awaitable[T | None]]) -> T:
+    """Try `test` now and whenever the agent changes, and return its first true answer."""
+    changes = cast("AsyncGenerator[AgentStatus]", agent.watch())
+    async with aclosing(changes):
+        while not (found := await test(await anext(changes))):
+            pass
+    return found

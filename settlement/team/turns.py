@@ -1,0 +1,309 @@
+"""One turn of a team's agent: whether its model has anything to do, and how the run ends."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from settlement import (
+    AgentStatus,
+    AsyncTurn,
+    Call,
+    Fenced,
+    InvalidArgument,
+    LedgerClosed,
+    Reason,
+    Unavailable,
+)
+from settlement.integrations.blocking import resolved
+from settlement.integrations.tools.runs import hosted
+from settlement.team import approvals
+from settlement.team.addresses import Address
+from settlement.team.approvals import Approval
+from settlement.team.errors import LimitReached, describe, retry_delay, status_of
+from settlement.team.members import Roster
+from settlement.team.messages import Brief, unread
+from settlement.team.records import Phase, Record, Settings, atomically, lock, until
+from settlement.team.session import NewSettings, TeamSession
+from settlement.team.slots import Slot
+
+MAX_CRASHES = 10
+"""How often an agent's process may die with no step completed, before the agent is blamed."""
+
+_WATCH_AFTER = 0.1
+"""Seconds into a turn from which it watches for its cancellation. Few are shorter in earnest."""
+
+_TIME_TO_UNWIND = 1.0
+_NOBODY_TO_ASK = "Nobody can answer just now. Decide for yourself, and say what you assumed."
+_IGNORED_INPUT = (
+    "this agent did not store the message that it was run for. Build a graph with "
+    "middleware=[BackgroundTasks().middleware] or the node late_results; in a loop of your own, "
+    "store each of run.arrivals() with its receipts"
+)
+
+log = logging.getLogger("settlement")
+
+
+class _Unfinished(Exception):
+    """Rolls back the answer of a subagent that has just been sent a message."""
+
+
+async def take_turn(
+    roster: Roster,
+    address: Address,
+    slot: Slot,
+    stopping: asyncio.Future[None],
+    on_begun: Callable[[], object],
+) -> None:
+    """Give a due agent its turn. Once `stopping` is done, hand the turn over."""
+    async with roster.ledger.agent(address.name).turn(if_due=True) as turn:
+        on_begun()
+        job = _Turn(roster, address, slot, turn)
+        work = asyncio.create_task(job.run())
+        endings: list[asyncio.Future[Any]] = [work, stopping]
+        try:
+            if not (await _first_of(endings, _WATCH_AFTER)):
+                endings.append(called_off := asyncio.create_task(job.until_called_off()))
+                try:
+                    await _first_of(endings, None)
+                finally:
+                    called_off.cancel()
+        finally:
+            if work.cancel() or work.cancelled():
+                await asyncio.wait([work], timeout=_TIME_TO_UNWIND)
+                work.add_done_callback(lambda _: work.cancelled() or work.exception())
+                with suppress(Fenced):
+                    await turn.hand_over()
+            else:
+                work.result()
+
+
+async def _first_of(futures: list[asyncio.Future[Any]], timeout: float | None) -> bool:
+    done, _ = await asyncio.wait(futures, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    return bool(done)
+
+
+class _Turn:
+    def __init__(self, roster: Roster, address: Address, slot: Slot, turn: AsyncTurn) -> None:
+        self._roster, self._ledger = roster, roster.ledger
+        self._address, self._slot, self._turn = address, slot, turn
+        self._brief: Call | None = None
+        self._is_answering = False
+
+    async def until_called_off(self) -> None:
+        """Return once `stop` has replaced the turn, or a subagent's task has ended without it."""
+
+        async def is_called_off(status: AgentStatus) -> bool:
+            return status.turn != self._turn.id or await self._has_lost_brief()
+
+        while True:
+            try:
+                await until(self._turn, is_called_off)
+            except Unavailable:
+                await asyncio.sleep(1)
+            else:
+                return
+
+    async def _has_lost_brief(self) -> bool:
+        if not (brief := self._brief):
+            return False
+        is_open = any(call.id == brief.id for call in await self._turn.calls())
+        return not (is_open or self._is_answering)
+
+    async def run(self) -> None:
+        turn = self._turn
+        self._record = record = await Record.load(turn)
+        if self._address.depth:
+            if not (brief := await self._find_brief()):
+                return
+            if record.call != brief.id:
+                await self._begin_task(brief)
+            self._brief = brief
+        self._status = status = await turn.status()
+        self._unread = await unread(turn) if status.queued and not self._brief else []
+        try:
+            await self._count_crashes()
+            if await self._has_work():
+                await self._work()
+        except (Fenced, LedgerClosed):
+            raise
+        except NewSettings:
+            await turn.hand_over()
+        except Exception as error:
+            await self._retry_or_fail(error)
+
+    async def _find_brief(self) -> Call | None:
+        """The call from the parent. With none, what is left of an ended task is dropped."""
+        left = [] if self._turn.reason is Reason.CALL else await self._turn.inbox()
+        calls = await self._turn.calls()
+        for call in calls:
+            if self._address.is_below(Address.of(call.caller)):
+                return call
+        for call in calls:
+            await self._turn.answer(call, outcome="rejected", error="this subagent has ended")
+        if left:
+            await self._turn.dismiss(left)
+        return None
+
+    async def _begin_task(self, brief: Call) -> None:
+        """A follow-up may find the last run cut short, with tool calls that are not to be run."""
+        record = self._record
+        record.call, record.failures, record.crashes = brief.id, 0, 0
+        if record.requests and record.phase != Phase.AWAITS_APPROVAL:
+            record.phase = Phase.STOPPED
+            await record.save(self._turn)
+
+    async def _count_crashes(self) -> None:
+        """The ledger would stall an agent that outlives five deploys, however far it gets."""
+        record, strikes = self._record, self._status.strikes
+        if not strikes or self._turn.reason is not Reason.RETRY or record.phase == Phase.FAILED:
+            return
+        record.crashes += strikes
+        await record.save(self._turn)
+        await self._turn.resume()
+        if record.crashes >= MAX_CRASHES:
+            raise LimitReached(f"its process died {record.crashes} times at the same step")
+
+    async def _has_work(self) -> bool:
+        record, status, turn = self._record, self._status, self._turn
+        if self._brief or record.phase in (Phase.WORKING, Phase.AWAITS_APPROVAL):
+            return True
+        if not self._unread and record.wakes >= self._roster.limits.max_wakes and status.running:
+            for call in await turn.calls():
+                await turn.answer(call, _NOBODY_TO_ASK)
+            await atomically(self._ledger, self._wait_for_all)
+            return False
+        if turn.parked:
+            await turn.unpark()
+        return bool(status.queued or status.calls)
+
+    async def _work(self) -> None:
+        record, brief, decision = self._record, self._brief, None
+        if record.phase == Phase.AWAITS_APPROVAL:
+            overtaken = bool(self._unread or (brief and not brief.accepted))
+            decision = await approvals.decision_for(self._ledger, record, overtaken=overtaken)
+            if not decision:
+                return await atomically(self._ledger, self._await_approval)
+        if brief:
+            name, context = self._address.member, Brief.read(brief.input).context
+        else:
+            name, context = await Settings.load(self._turn)
+        self._member = self._roster.agents[name or ""]
+        is_between_runs = record.phase not in (Phase.WORKING, Phase.AWAITS_APPROVAL)
+        self._is_fresh = is_between_runs and not (brief and brief.accepted)
+        output = await self._run_agent(context, decision)
+        if isinstance(output, Approval):
+
+            async def ask(conn: object) -> None:
+                facts = {"value": list(output.requests), "state": output.state, "call": record.call}
+                await record.end(self._turn, self._turn.id, Phase.AWAITS_APPROVAL, **facts)
+                await self._await_approval(conn)
+
+            return await atomically(self._ledger, ask)
+        return await self._conclude(output)
+
+    async def _run_agent(self, context: object, decision: approvals.Decision | None) -> object:
+        """A lead's reply is streamed while someone reads it here, unless its model cannot."""
+        roster, member, record = self._roster, self._member, self._record
+        deps = await resolved(member.deps(context)) if member.deps else context
+
+        def begin(*, streams: bool) -> TeamSession:
+            session = TeamSession(
+                roster, member, self._turn, record, self._slot, self._brief, context
+            )
+            session.decision, session.streams = decision, streams
+            session.was_stopped = record.phase in (Phase.STOPPED, Phase.FAILED)
+            hosted.set(session)
+            return session
+
+        is_read = not self._brief and roster.deltas.are_read(self._address.conversation)
+        session = begin(streams=is_read and member.can_stream is not False)
+        if self._is_fresh:  # No tool will run before the first look.
+            session.status = self._status
+        try:
+            return await member.driver.run(session, deps)
+        except (Fenced, NewSettings, LimitReached):
+            raise
+        except Exception as error:
+            is_unproven = session.streams and not (member.can_stream or session.responses)
+            if not is_unproven or status_of(error) or retry_delay(error, 0) is not None:
+                raise
+        finally:
+            member.can_stream = True if session.streams and session.responses else member.can_stream
+        output = await member.driver.run(begin(streams=False), deps)
+        member.can_stream = False
+        return output
+
+    async def _conclude(self, output: object) -> None:
+        turn, record = self._turn, self._record
+        status = await turn.status()
+        if self._is_fresh and await self._has_ignored_input(status):
+            raise InvalidArgument(_IGNORED_INPUT)
+        if status.running or not self._brief:
+            for call in await turn.calls():
+                is_question = Address.of(call.caller).is_below(self._address)
+                if call.accepted and (is_question or not (self._brief or status.running)):
+                    await turn.answer(call, output)
+        if not self._brief:
+            await record.end(turn, turn.id, Phase.REPLIED, value=output, member=self._member.name)
+            if status.running and record.wakes + 1 >= self._roster.limits.max_wakes:
+                await atomically(self._ledger, self._wait_for_all)
+        elif not (status.running or status.queued):
+            await self._answer(self._brief, output)
+        elif record.failures or record.crashes:
+            record.failures = record.crashes = 0
+            await record.save(turn)
+
+    async def _has_ignored_input(self, status: AgentStatus) -> bool:
+        if self._brief and status.calls:
+            return self._brief in await self._turn.calls()
+        return bool(self._unread and status.queued) and self._unread[0] in await unread(self._turn)
+
+    async def _answer(self, brief: Call, output: object) -> None:
+        async def answer(conn: object) -> None:
+            await self._turn.answer(brief, output)
+            if (await self._turn.status()).queued:
+                raise _Unfinished
+
+        self._is_answering = True
+        with suppress(_Unfinished):
+            await atomically(self._ledger, answer)
+
+    async def _wait_for_all(self, conn: object) -> None:
+        """Save a lead's last wake for when it has every result. `send` wakes it sooner."""
+        await self._turn.park(mode="all")
+        if await unread(self._turn):
+            await self._turn.unpark()
+
+    async def _await_approval(self, conn: object) -> None:
+        turn = self._turn
+        await lock(turn)
+        is_decided = await approvals.decision_for(self._ledger, self._record, overtaken=False)
+        if not is_decided and not (
+            await self._has_lost_brief() if self._brief else await unread(turn)
+        ):
+            await turn.pause()
+
+    async def _retry_or_fail(self, error: Exception) -> None:
+        turn, record, cause = self._turn, self._record, describe(error)
+        delay = retry_delay(error, record.failures)
+        if delay is not None and record.failures < self._roster.limits.max_retries:
+            log.info("%r failed with %s; trying again in %.1f s", turn.name, cause.type, delay)
+            record.failures += 1
+            await record.save(turn)
+            return await turn.hand_over(delay=delay)
+        if self._brief:
+            log.warning("subagent %r failed with %s", turn.name, cause.type)
+            self._is_answering = True
+            await turn.answer(self._brief, outcome="failed", error=cause)
+            return None
+
+        async def fail(conn: object) -> None:
+            await record.end(turn, turn.id, Phase.FAILED, error=cause)
+            seen = {message.id for message in self._unread}
+            if all(message.id in seen for message in await unread(turn)):
+                await turn.pause()
+
+        await atomically(self._ledger, fail)
+        raise error  # As the turn's error, it is what `why` and `status` tell.

@@ -69,6 +69,16 @@ def test_work_past_its_deadline_has_ended_although_nobody_has_swept(ledger, chat
     assert [chat.result(each).outcome for each in (task, other)] == ["timed_out"] * 2
 
 
+def test_the_audit_sees_what_its_own_transaction_has_written(ledger, chat):
+    with ledger.transaction():
+        task = chat.open("k")
+        ledger.publish(task, "first")
+        ledger.publish(task, "second")
+        assert ledger.audit.trail(task.id)[-1].event == "EvidenceKept"
+        assert ledger.audit.replay(task.id, 1).state == "pending"
+        assert [late.value for late in ledger.audit.evidence(task.id)] == ["second"]
+
+
 def test_reconcile_needs_a_function(chat):
     with chat.turn() as turn, pytest.raises(InvalidArgument, match="has_message"):
         turn.reconcile(None)

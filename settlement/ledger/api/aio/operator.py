@@ -184,15 +184,15 @@ class AsyncAudit:
 
     async def evidence(self, id: Reference) -> list[Result]:
         """The results that came after the ending that stands."""
-        from settlement.ledger.audit.verify import evidence
+        from settlement.ledger.audit.replaying import evidence
 
-        return await self._engine.call(lambda engine: evidence(engine.resources, id))
+        return await self._engine.run(evidence(self._engine, id))
 
     async def replay(self, id: Reference, version: int | None = None) -> Invocation:
         """The invocation as it stood after event number `version`, from the log alone."""
-        from settlement.ledger.audit.verify import replay
+        from settlement.ledger.audit.replaying import replay
 
-        return await self._engine.call(lambda engine: replay(engine.resources, id, version))
+        return await self._engine.run(replay(self._engine, id, version))
 
     async def seal(self, *, progress: Progress | None = None) -> str:
         """A line of text that pins the log as it is now. Keep it where the database's users cannot.

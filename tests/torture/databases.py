@@ -74,7 +74,7 @@ class Cluster(ExitStack):
 
     def __init__(self, options, directory):
         super().__init__()
-        self._seed, self._refusal_rate = options.seed, min(30 / options.results, 0.003)
+        self._seed, self._refusal_rate = options.seed, max(3 / options.results, 0.0002)
         self._broken = RawArray("i", 2)
         self._counts = Counter()
         self._levels, self.isolation = itertools.cycle(ISOLATION_LEVELS), "read committed"

@@ -101,6 +101,10 @@ class AsyncHandoffs(Handoffs):
     harms = Handoffs.harms - {"hold_transaction"}
     lane_count, round_size, attempted_share = 2, 50, 0.01
 
+    def agent_of(self, lane):
+        """A lane's own calls contend enough."""
+        return self.ledger.agent(f"gathering-{lane}")
+
     def run(self):
         asyncio.run(self.main())
 

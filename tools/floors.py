@@ -54,6 +54,8 @@ FRAMEWORK_TESTS = [
     "tests/integrations/test_openai_agents.py",
     "tests/integrations/test_pydantic_ai.py",
 ]
+FRAMEWORK_CASES = "not crash_suite and (not postgres or conformance or durability)"
+"""Of the frameworks, only LangGraph's checkpointer has code of its own for PostgreSQL."""
 
 
 def run(*command, **options):
@@ -124,7 +126,7 @@ def main():
 
     needed = [line for name in FRAMEWORKS for line in extras[name]]
     python = environment("frameworks", FRAMEWORKS + others, needed, FRAMEWORK_TEST_TOOLS)
-    run(python, *pytest, *FRAMEWORK_TESTS)
+    run(python, *pytest, *FRAMEWORK_TESTS, "-k", FRAMEWORK_CASES)
 
     check_refusal(oldest)
 

@@ -28,6 +28,12 @@ class InvocationRow(NamedTuple):
     expires_at: float | None
     queue: str | None
     parent: str | None
+    target: str | None
+    callee: str | None
+    outcome: str | None
+    route: str | None
+    ended_at: float | None
+    duplicates: int
     snapshot: str
 
 
@@ -36,6 +42,7 @@ class AgentRow(NamedTuple):
     stamp: int
     due_at: float | None
     name: str
+    standing: str
     snapshot: str
 
 
@@ -86,22 +93,36 @@ def queue_of(task: InvocationState) -> str | None:
     return work_queue(task.request.target) if offered else None
 
 
+def target_of(request: Request) -> str | None:
+    """The target that it is listed and counted under. Agents `name#…` all count as `name`."""
+    if request.target and request.kind == Kind.AGENT:
+        return request.target.partition("#")[0] or request.target
+    return request.target
+
+
 def is_live(task: InvocationState) -> bool:
     """Whether something may yet come of it: it is unsettled, or a call that is still reserved."""
     return task.state is not State.SETTLED or task.call.state is State.ADMITTED
 
 
 def invocation_row(task: InvocationState) -> InvocationRow:
+    request, result, route, callee = task.request, task.result, task.delivery.route, task.callee
     return InvocationRow(
         task.id,
         bytes.fromhex(task.id[4:]),
         agent_id(task.agent),
         str(task.state),
-        task.delivery.position or task.request.position,
-        task.request.opened_at,
+        task.delivery.position or request.position,
+        request.opened_at,
         task.expires_at,
         queue_of(task),
-        task.request.parent,
+        request.parent,
+        target_of(request),
+        callee and agent_id(callee),
+        result.outcome and str(result.outcome),
+        route and str(route),
+        result.persisted_at,
+        task.duplicates,
         _INVOCATION.serializer.to_json(task).decode(),
     )
 
@@ -112,7 +133,7 @@ def settled_row(task: InvocationState) -> SettledRow:
         bytes.fromhex(task.id[4:]),
         task.version,
         request.agent if request.key else "",
-        request.target,
+        target_of(request),
         callee and agent_id(callee),
         str(result.outcome),
         str(delivery.route),
@@ -145,7 +166,8 @@ def outline(row: SettledRow) -> InvocationState:
 
 def agent_row(agent: AgentState, stamp: int) -> AgentRow:
     snapshot = _AGENT.serializer.to_json(agent).decode()
-    return AgentRow(agent_id(agent.name), stamp, agents.due_at(agent), agent.name, snapshot)
+    due_at, standing = agents.due_at(agent), str(agents.standing(agent))
+    return AgentRow(agent_id(agent.name), stamp, due_at, agent.name, standing, snapshot)
 
 
 def invocation_from(snapshot: str) -> InvocationState:

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from settlement.domain import events as e
 from settlement.domain.errors import CorruptLedger, Fenced
 from settlement.domain.states import AgentState, ParkState, TurnState
-from settlement.domain.vocabulary import Binding, Mode, Reason
+from settlement.domain.vocabulary import Binding, Mode, Reason, Standing
 
 STALLED_AFTER = 5
 CLOCK_SLACK = 1.0
@@ -63,6 +63,21 @@ def due(agent: AgentState, now: float) -> Reason | None:
     """Why the agent is due now, if it is."""
     start = due_at(agent)
     return None if start is None or now < start else need(agent, now)
+
+
+def standing(agent: AgentState) -> Standing:
+    """What the agent is doing, unless it is due, which depends on the time."""
+    if agent.closed:
+        return Standing.CLOSED
+    if agent.turn:
+        return Standing.BUSY
+    if agent.paused:
+        return Standing.PAUSED
+    if stalled(agent):
+        return Standing.STALLED
+    if agent.park:
+        return Standing.PARKED
+    return Standing.IDLE if agent.turns else Standing.NEW
 
 
 def check_fence(agent: AgentState, turn: str) -> TurnState:

@@ -101,6 +101,19 @@ class Reason(Word):
     UNCONFIRMED = "unconfirmed"
 
 
+class Standing(Word):
+    """What an agent is doing. The first that holds counts; a `new` one has never had a turn."""
+
+    CLOSED = "closed"
+    BUSY = "busy"
+    PAUSED = "paused"
+    STALLED = "stalled"
+    DUE = "due"
+    PARKED = "parked"
+    IDLE = "idle"
+    NEW = "new"
+
+
 # An argument may be the enum's member or its text. Either way an editor offers the choices.
 OutcomeName = (
     Outcome

@@ -11,7 +11,8 @@ VIEWS = (
     id {id} PRIMARY KEY,
     stamp BIGINT NOT NULL,
     due_at {time},
-    name TEXT,
+    name {id},
+    standing TEXT,
     snapshot TEXT
 ){keyed}""",
     """CREATE INDEX settlement_agents_due
@@ -26,6 +27,12 @@ VIEWS = (
     expires_at {time},
     queue {id},
     parent {id},
+    target TEXT,
+    callee {id},
+    outcome TEXT,
+    route TEXT,
+    ended_at {time},
+    duplicates INTEGER NOT NULL,
     snapshot TEXT NOT NULL
 ){keyed}""",
     """CREATE INDEX settlement_invocations_unsettled
@@ -78,6 +85,18 @@ _TABLES = (
     stream {bytes} PRIMARY KEY,
     state {bytes},
     digests {bytes} NOT NULL
+){keyed}""",
+    # What pruning and forgetting took out of `settlement_settled`, so that no metric falls.
+    """CREATE TABLE settlement_totals (
+    seconds {time} NOT NULL,
+    number BIGINT NOT NULL,
+    duplicates BIGINT NOT NULL,
+    bucket INTEGER NOT NULL,
+    target TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    route TEXT NOT NULL,
+    disposition TEXT NOT NULL,
+    PRIMARY KEY (target, outcome, route, disposition, bucket)
 ){keyed}""",
     "CREATE TABLE settlement_seals (position {position} PRIMARY KEY)",
     """CREATE TABLE settlement_keys (

@@ -17,7 +17,7 @@ from settlement.ledger.admin.removal import Removal
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.state_cache import new_stamp
 from settlement.ledger.engine.unit_of_work import UnitOfWork
-from settlement.store import audit_queries, history, log, pruned, queries, scan
+from settlement.store import audit_queries, history, log, pruned, queries, scan, totals
 from settlement.store.history import History
 from settlement.store.scan import fetch
 from settlement.store.session import Changes, Session
@@ -97,6 +97,8 @@ class _Forgetting:
                     at=now, agent_ids=tuple(ids), invocations=count, digest=digest
                 )
             )
+        for name in footprint.agents:
+            totals.drop(session, name)
         changes.agents += [rows.agent_row(agent, new_stamp()) for agent in self._others.values()]
         drive(session.save(changes))
         return ForgetReport(len(ids), count)

@@ -7,7 +7,7 @@ from settlement.domain import events as e
 from settlement.domain.identity import LEDGER, agent_id
 from settlement.domain.states import AgentState
 from settlement.ledger.engine.state_cache import new_stamp
-from settlement.store import audit_queries, history, log, pruned, seals
+from settlement.store import audit_queries, history, log, pruned, seals, totals
 from settlement.store.bulk import Inserter
 from settlement.store.history import History
 from settlement.store.log import Record
@@ -70,6 +70,7 @@ class Removal:
         # First, or SQLite could give the position of a deleted event to this one.
         drive(session.save(Changes(events=[log.event_row(LEDGER, version + 1, event)])))
         for keys in map(log.key_list, history.pages(self.invocations)):
+            totals.keep(session, keys)
             for query in audit_queries.DROP_INVOCATIONS:
                 fetch(session, query, keys=keys)
         for id, version in self._cuts.items():

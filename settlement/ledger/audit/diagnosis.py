@@ -92,7 +92,7 @@ def doctor(
     with resources.backend.snapshot() as session:
         now = drive(resources.clock.now(session))
         views = scan(session, audit_queries.AGENTS_PAGE, **under("agt_"))
-        for id, stamp, _, _, snapshot in reported(views, progress):
+        for id, stamp, *_, snapshot in reported(views, progress):
             if not stamp:
                 continue
             agent = rows.agent_from(snapshot)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from projections import rows
-from settlement.domain import agent as agents, events as e
+from settlement.domain import events as e
 from settlement.domain.errors import CorruptLedger
 from settlement.domain.identity import agent_id, family, invocation_id
 from settlement.domain.states import AgentState, InvocationState
@@ -115,7 +115,7 @@ def _agree(shown: Any, replayed: Any, snapshot: str) -> bool:
 def compare_agent(id: str, agent: AgentState, last_opened: int, view: Row | None) -> Finding | None:
     """`last_opened` is the highest position that the log has among the agent's requests."""
     try:
-        shown = rows.agent_from(view[4]) if view else None
+        shown = rows.agent_from(view[-1]) if view else None
     except CorruptLedger:
         shown = None
     if shown and shown.name == agent.name:
@@ -128,10 +128,7 @@ def compare_agent(id: str, agent: AgentState, last_opened: int, view: Row | None
     if view and shown:
         # Renewals move the lease, and are not events.
         stored = shown._replace(lease_until=agent.lease_until)
-        if _agree(stored, agent, view[4]) and tuple(view[2:4]) == (
-            agents.due_at(agent),
-            agent.name,
-        ):
+        if _agree(stored, agent, view[-1]) and tuple(view[2:-1]) == rows.agent_row(agent, 0)[2:-1]:
             return None
     return Finding(_drifted(id, view), id, agent)
 

@@ -155,7 +155,7 @@ class LogCheck:
             slots[ERROR] = agent.error
         agent, problem = self._fold(key, agent, agent.version, history.step_agent, slots)
         for view in self._agent_views.take(key):
-            _, stamp, _, name, _ = view
+            _, stamp, _, name, *_ = view
             if stamp:  # A row without a stamp only ever served as a lock.
                 kin.views[id] = view
                 # An agent that has only been called has no events to give its name.

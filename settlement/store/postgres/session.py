@@ -264,7 +264,14 @@ def _guard_of_one(changes: Changes) -> tuple[str, list[object]]:
     (agent,), absent = changes.agents, changes.absent
     if not (expected := changes.expected[agent.id]):
         return "new", [*agent]
-    values: list[object] = [agent.stamp, agent.due_at, agent.snapshot, agent.id, expected]
+    values: list[object] = [
+        agent.stamp,
+        agent.due_at,
+        agent.standing,
+        agent.snapshot,
+        agent.id,
+        expected,
+    ]
     if absent:
         return "one absent" if len(absent) == 1 else "all absent", [*values, log.key_list(absent)]
     return "known", values

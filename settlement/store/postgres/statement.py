@@ -40,15 +40,15 @@ def _into(table: str, columns: Sequence[str]) -> str:
 _AGENTS, _LIVE, _SETTLED = AgentRow._fields, InvocationRow._fields, SettledRow._fields
 
 _SWAP = """go AS (
-UPDATE settlement_agents SET stamp = :stamp, due_at = :due_at, snapshot = :snapshot
-WHERE id = :id AND stamp = :expected"""
+UPDATE settlement_agents SET stamp = :stamp, due_at = :due_at, standing = :standing,
+snapshot = :snapshot WHERE id = :id AND stamp = :expected"""
 
 # Each takes its values in the order in which it first names them, and then that of `<also>`.
 _GUARDS = {
     "locked": "go AS (SELECT)",
     "new": f"""go AS ({_into("agents", _AGENTS)}
 SELECT CAST(:id AS text), CAST(:stamp AS bigint), CAST(:due_at AS float8), CAST(:name AS text),
-CAST(:snapshot AS text) WHERE true <also>
+CAST(:standing AS text), CAST(:snapshot AS text) WHERE true <also>
 {replacing("id", *_AGENTS)} WHERE stored.stamp = 0 RETURNING 1)""",
     "known": f"{_SWAP} <also> RETURNING 1)",
     "one absent": f"{_SWAP} AND NOT EXISTS ({queries.EXISTS}) <also> RETURNING 1)",

@@ -1,22 +1,15 @@
 """Measures settlement beside its peers, and as it grows."""
 
 import argparse
-import multiprocessing
 import os
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
 
-from benchmarks import databases, race, scale
+from benchmarks import databases, race, scale, storage
 from benchmarks.scale import MIB
+from benchmarks.storage import apart
 
 NAMES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
-
-
-def apart(function, *arguments):
-    """Run it in a fresh process, whose peak memory is its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
 
 
 def peers(kind, server, options):
@@ -73,10 +66,14 @@ def size(kind, server, options):
                 subprocess.run([sys.executable, "-m", "benchmarks.operations", large], check=True)
 
 
+def log(kind, server, options):
+    storage.report(kind, server, storage.PARTS, options.invocations // 10)
+
+
 def main():
-    parts = {"peers": peers, "growth": growth, "size": size}
+    parts = {"peers": peers, "growth": growth, "log": log, "size": size}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=["peers", "growth"])
+    parser.add_argument("--parts", nargs="+", choices=parts, default=["peers", "growth", "log"])
     parser.add_argument("--databases", nargs="+", choices=NAMES, default=list(NAMES))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="for each figure in a round")

@@ -8,6 +8,9 @@ from projections.views import Output, Result
 from settlement.domain.values import Error, from_utf8, utf8
 from settlement.domain.vocabulary import Kind
 
+LARGE = 256 * 1024
+"""Bytes beyond which JSON is shown as it is stored, so that a page can be cut from that."""
+
 
 def readable(result: Result) -> str | bytes:
     """What a reader pages through: a command's output, or else the value, or else the error."""
@@ -16,14 +19,17 @@ def readable(result: Result) -> str | bytes:
         value = value.get("output", value)
     if value is None:
         return (result.error.traceback or str(result.error)) if result.error else ""
-    return _flat(value)
+    return _flat(value, result.size)
 
 
-def _flat(value: object) -> str | bytes:
+def _flat(value: object, size: int) -> str | bytes:
     if isinstance(value, str | bytes):
         return value
     return json.dumps(
-        value, ensure_ascii=False, default=lambda data: data.decode(errors="backslashreplace")
+        value,
+        ensure_ascii=False,
+        separators=(",", ":") if size > LARGE else None,
+        default=lambda data: data.decode(errors="backslashreplace"),
     )
 
 
@@ -48,7 +54,7 @@ def preview(result: Result, max_bytes: int) -> Result:
         traceback = _clip(error.traceback, max_bytes) if value is None else ""
         error = Error(error.type, message, traceback)
     if value is not None:
-        flat = _flat(value)
+        flat = _flat(value, result.size)
         value = flat[:max_bytes] if isinstance(flat, bytes) else _clip(flat, max_bytes)
     return replace(result, value=value, error=error, progress=None, truncated=True)
 

@@ -1,8 +1,9 @@
 """What users get back, and how each is read off a state."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from settlement.domain import agent as agents, checks, identity
 from settlement.domain.states import AgentState, InvocationState
@@ -56,6 +57,23 @@ class Invocation:
     """When a command's live output last grew."""
     created: bool = False
     """True only from the `open` that made it."""
+
+
+class Deferred(NamedTuple):
+    """Stands for an `Invocation`'s input, which `read` gives each time that it is used."""
+
+    read: Callable[[], object]
+
+
+_INPUT_SLOT = vars(Invocation)["input"]
+
+
+def _read_input(task: Invocation) -> object:
+    input = _INPUT_SLOT.__get__(task)
+    return input.read() if type(input) is Deferred else input
+
+
+Invocation.input = property(_read_input, _INPUT_SLOT.__set__)  # type: ignore[misc]
 
 
 @dataclass(frozen=True, slots=True)

@@ -157,6 +157,7 @@ def _turn_started(agent: AgentState, event: e.TurnStarted) -> AgentState:
     return agent._replace(
         turn=turn,
         turns=agent.turns + 1,
+        own_turns=agent.own_turns + (not event.serving and event.woken_for in (None, Reason.WOKEN)),
         lease_until=event.at + event.lease,
         loaded=True,
         woken=agent.woken and aside,

@@ -187,6 +187,8 @@ class Tally(NamedTuple):
     """Made to this agent, taken up, and not yet ended."""
     unwanted: int = 0
     """Queued, for a parent that has ended."""
+    orphaned: int = 0
+    """Running, though the agent has given up their results."""
 
     @property
     def ended(self) -> int:
@@ -259,6 +261,9 @@ class AgentState(NamedTuple):
     tally: Tally = Tally()
     lease_until: float = 0.0
     """The turn's lease lasts at least this long; renewals are not events."""
+
+    own_turns: int = 0
+    """Turns that served no call, and that no result woke: those of a life of its own."""
 
     @property
     def activity(self) -> int:

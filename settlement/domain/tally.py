@@ -29,6 +29,7 @@ def _weight(agent: AgentState, task: InvocationState) -> tuple[int, ...]:
         called and is_new_call(task),
         called and task.running and task.taken_up,
         state is QUEUED and task.delivery.unwanted,
+        running and task.delivery.orphaned is not None,
     )
 
 

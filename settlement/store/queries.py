@@ -56,6 +56,14 @@ OUTSTANDING = _of_agent(
     f"{_IN_STATES} IN ('pending', 'produced') UNION ALL SELECT * FROM ({_QUEUED}) q", _VALUE
 )
 
+# What was opened or has ended after these counts, the first results, and a row for the agent alone.
+OUTSTANDING_SINCE = _of_agent(
+    f"""{_IN_STATES} IN ('pending', 'produced') AND position > :opened
+UNION ALL {_IN_STATES} IN ('queued', 'admitted') AND position > :ended
+UNION ALL SELECT * FROM ({_QUEUED}) q UNION ALL SELECT NULL, NULL, NULL, NULL""",
+    _VALUE,
+)
+
 UNSETTLED = _of_agent(f"{_IN_STATES} <> 'settled'")
 
 RESERVED = _of_agent(f"{_IN_STATES} = 'admitted'")

@@ -50,7 +50,7 @@ def test_replay_starts_from_blank_states():
         *({"run": 1, "max_attempts": 1}, {"runs": 1}, {}),
         *({"state": "queued"}, {"holds_bodies": True}, {}),
     ]
-    assert set_fields(AgentState("p")) == {"name": "p", "tally": Tally(*[0] * 9)}
+    assert set_fields(AgentState("p")) == {"name": "p", "tally": Tally(*[0] * 10)}
 
 
 @pytest.mark.parametrize("enum", [v.Outcome, v.State, v.Mode, v.Binding])

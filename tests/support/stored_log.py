@@ -1,6 +1,7 @@
 """Reads and rewrites a ledger's log behind its back."""
 
 from contextlib import closing
+from pathlib import Path
 
 from settlement.store import log
 from tests.support.helpers import connect, is_postgres, sql
@@ -41,3 +42,11 @@ def append(url, stream, version, topic, state):
     """Add an event with a good checksum, which only the rules can find out."""
     last = max([1_000_000, *(record.position for record in records(url))])
     rewrite(url, stream, lambda old: [*old, log.Record(last + 1, stream, version, topic, state)])
+
+
+def everything_stored(url):
+    """Every byte of a SQLite ledger's files, or every cell of its PostgreSQL tables."""
+    if not is_postgres(url):
+        return b"".join(x.read_bytes() for x in Path(url).parent.glob(Path(url).name + "*"))
+    tables = sql(url, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+    return repr([sql(url, f"SELECT * FROM {table}") for (table,) in tables]).encode()

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from settlement.concurrency.runtime import drive
-from settlement.domain import events as e
 from settlement.domain.identity import agent_id, family
 from settlement.domain.states import InvocationState
-from settlement.domain.vocabulary import Reason
+from settlement.ledger.operations.reading import agent_state
 from settlement.store import audit_queries, history, log, pruned, scan
 from settlement.store.history import History
 from settlement.store.scan import fetch
@@ -49,13 +49,15 @@ class Footprint:
             for_a_task = {each for each in named if self._is_named_for_a_task(each)}
             others = self.concerned - self.agents - for_a_task
             joining = for_a_task - self.agents | set(filter(self._only_served, others))
-        for each in self.agents:
-            self._add_calls_to(each)
+        for call in chain.from_iterable(map(self._calls_to, self.agents)):
+            if call.id not in self.invocations:
+                self.calls[call.id] = call.agent
+                self.concerned.add(call.agent)
 
-    def _opened_by(self, name: str) -> list[str]:
+    def _opened_by(self, name: str, *, pruned_too: bool = True) -> list[str]:
         id, opened = agent_id(name), []
         for stream, remains, records in scan.streams(self._session, **log.under(family(id))):
-            if not stream.startswith("inv_"):
+            if not stream.startswith("inv_") or (remains.state and not pruned_too):
                 continue
             if remains.state:
                 owner = pruned.owner_of(stream, remains.state)
@@ -101,29 +103,19 @@ class Footprint:
 
     def _only_served(self, name: str) -> bool:
         """Whether all that an agent was ever asked, opened or woken for is being forgotten."""
-        id = agent_id(name)
-        calls = drive(history.calls_to(self._session, name))
-        if not calls or drive(history.remains_of(self._session, id)).state:
+        agent = drive(agent_state(self._session, name))
+        if agent.own_turns or not agent.turns:
             return False
-        if not self.invocations.keys() >= {*calls, *self._opened_by(name)}:
-            return False
-        turns = 0
-        for event in map(history.event_of, scan.records(self._session, id)):
-            if isinstance(event, e.TurnStarted):
-                turns += 1
-                if not event.serving and event.woken_for in (None, Reason.WOKEN):
-                    return False
-            elif isinstance(event, e.Woken | e.Paused | e.Reset):
-                return False
-        return turns > 0
+        calls = [task.id for task in self._calls_to(name)]
+        # A tombstone does not name its parent, but what such an agent opens is for its calls.
+        opened = self._opened_by(name, pruned_too=False)
+        return bool(calls) and self.invocations.keys() >= {*calls, *opened}
 
-    def _add_calls_to(self, name: str) -> None:
+    def _calls_to(self, name: str) -> Iterator[InvocationState]:
         ids = drive(history.calls_to(self._session, name))
         if not self._is_named_for_a_task(name):
             text = pruned.as_stored(name)
             found = fetch(self._session, audit_queries.TOMBSTONE_MENTIONS, bytes=text)
             ids += [log.id_of(key) for (key,) in found if len(key) == log.INVOCATION_KEY]
-        for each in histories(self._session, set(ids) - self.invocations.keys()):
-            if (task := each.state()).callee == name:
-                self.calls[task.id] = task.agent
-                self.concerned.add(task.agent)
+        tasks = (each.state() for each in histories(self._session, set(ids)))
+        return (task for task in tasks if task.callee == name)

@@ -47,10 +47,8 @@ class LogCursor:
     async def read(self, session: Session, limit: int) -> tuple[list[Record], int]:
         """About `limit` events of these agents' families, and the position to go on from."""
         horizon = await session.horizon(self.agents or ())
-        # The positions of one agent are committed in order, whatever others do.
-        until = horizon.head if self.agents and len(self.agents) == 1 else horizon.final
-        found = await self._rows(session, until, limit)
-        self.held_back, self.at_end = until < horizon.head, len(found) < limit
+        found = await self._rows(session, horizon.final, limit)
+        self.held_back, self.at_end = horizon.final < horizon.head, len(found) < limit
         records = [x for row in found for x in log.unpack(row) if x.position > self.position]
         if len(records) > limit:
             self.at_end = False

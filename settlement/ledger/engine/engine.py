@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from settlement.domain.errors import (
     RetryTransaction,
     SettlementError,
     Unavailable,
+    UnknownInvocation,
 )
 from settlement.domain.identity import family
 from settlement.ledger.engine import telemetry
@@ -59,6 +61,8 @@ class Engine:
         self.database = database
         self.runtime = runtime
         self.last_paged: tuple[object, Printed, bool] | None = None
+        self.running_tasks: dict[str, Any] = {}
+        """By agent, the `RunningTasks` that no wait is using, least recently used first."""
         self._group = group
         self._held: Collection[str] = ()
         self._held_at = 0.0
@@ -190,7 +194,8 @@ class Engine:
 
         async def record() -> None:
             try:
-                await self.write(ending)
+                with suppress(UnknownInvocation):  # It was forgotten, and so has ended.
+                    await self.write(ending)
             except Exception:
                 self.renewer.drop(lease)
                 raise

@@ -17,7 +17,7 @@ from settlement.domain.values import Error, utf8
 from settlement.domain.vocabulary import State
 from settlement.ledger import arguments
 from settlement.ledger.engine.engine import Engine
-from settlement.ledger.operations import live_output
+from settlement.ledger.operations import large_bodies, live_output
 from settlement.ledger.operations.caller import Caller
 from settlement.store import bodies, body_codec, history, log, queries
 from settlement.store.session import Rows, Session
@@ -32,11 +32,11 @@ class InvocationReader:
         self._values: dict[str, bytes] = {}
 
     async def select(self, query: str, **params: object) -> list[InvocationState]:
-        return self._parse(await self.session.fetch(query, **params))
+        return self.parse(await self.session.fetch(query, **params))
 
     async def load(self, ids: Sequence[str], *, values: bool = False) -> list[InvocationState]:
         live, settled = await history.load(self.session, ids, values=values) if ids else ((), [])
-        tasks = {task.id: task for task in self._parse(live) + settled}
+        tasks = {task.id: task for task in self.parse(live) + settled}
         try:
             return [tasks[id] for id in ids]
         except KeyError as missing:
@@ -54,7 +54,7 @@ class InvocationReader:
         queue = rows.call_queue(agent)
         return oldest_first(await self.select(queries.QUEUE, queue=queue, limit=queries.EVERYTHING))
 
-    def _parse(self, found: Rows) -> list[InvocationState]:
+    def parse(self, found: Rows) -> list[InvocationState]:
         """A state that is remembered under the stamp that was just read needs no parsing."""
         if not found:
             return []
@@ -88,11 +88,13 @@ class InvocationReader:
                     raise CorruptLedger(f"the {slot} of {id} is missing; run audit.verify()")
         return {id: self.engine.codec.open(stored[id]) for id in ids}
 
-    async def invocations(self, tasks: Sequence[InvocationState]) -> list[Invocation]:
+    async def invocations(
+        self, tasks: Sequence[InvocationState], *, lazily: bool = False
+    ) -> list[Invocation]:
         whole = [task for task in tasks if not task.result.erased]
-        inputs = await self.bodies(
-            body_codec.INPUT, [task.id for task in whole if task.request.input]
-        )
+        deferred = large_bodies.deferred_inputs(self.engine, whole) if lazily else {}
+        wanted = [task.id for task in whole if task.request.input and task.id not in deferred]
+        inputs = await self.bodies(body_codec.INPUT, wanted) | deferred
         notes = await self.bodies(
             body_codec.PROGRESS, [task.id for task in whole if task.work.progress]
         )
@@ -161,7 +163,9 @@ async def tasks(caller: Caller, state: str | None) -> list[Invocation]:
             for page in history.pages([log.id_of(key) for (key,) in keys]):
                 tasks |= {task.id: task for task in await history.replayed(session, page)}
         found = sorted(tasks.values(), key=lambda task: task.request.position)
-        return await reader.invocations([task for task in found if wanted in (None, task.state)])
+        listed = [task for task in found if wanted in (None, task.state)]
+        # Another connection could not read what this one's transaction has written.
+        return await reader.invocations(listed, lazily=not session.borrowed)
 
     return await caller.engine.read(job)
 
@@ -225,6 +229,8 @@ async def output(
             if live := await live_output.page(engine, session, task, offset, max_bytes):
                 return replace(live, kind=task.request.kind)
             task = await live_output.reload(session, task)
+        if part := await large_bodies.page(engine, session, task, offset, max_bytes):
+            return replace(part, kind=task.request.kind)
         # A result never changes, so the one being paged through is decoded only once.
         paged = engine.last_paged
         if paged is None or paged[0] != (task.id, task.result.persisted_at):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from projections.views import Result, Waited, result_size
 from projections.waits import Budget, Standing, standing
@@ -16,6 +17,7 @@ from settlement.ledger.arguments import Duration, Reference
 from settlement.ledger.operations import expiry
 from settlement.ledger.operations.caller import Caller
 from settlement.ledger.operations.reading import InvocationReader
+from settlement.ledger.operations.running_tasks import MANY, MAX_AGENTS, RunningTasks
 from settlement.store import queries
 from settlement.store.session import Session
 from settlement.store.watcher import Watch
@@ -24,6 +26,9 @@ Tasks = Reference | Iterable[Reference] | None
 
 HELD_POLL = 0.25
 """Seconds between a wait's checks on an agent that is held, since a rollback tells nobody."""
+
+QUICKLY = 0.25
+"""Seconds for which a wait on many tasks hopes for a result, before it looks for overdue ones."""
 
 STRAGGLERS = 32
 """How many tasks a wait for all of them reads at a time, to learn if one still runs."""
@@ -96,7 +101,7 @@ class _Wait:
     async def run(self) -> Waited:
         while True:
             try:
-                if waited := await self._round():
+                if waited := await self._quickly() or await self._round():
                     return waited
             except Unavailable:
                 if self._remaining > 0:
@@ -105,6 +110,46 @@ class _Wait:
                     return self._answer(self._last, [], done=False)
                 else:
                     raise
+
+    async def _quickly(self) -> Waited | None:
+        """Answer without reading every running task, if a result is there or comes soon."""
+        engine, agent = self._engine, self._caller.id
+        if not self._is_for_any or self._last or engine.callers_block():
+            return None
+        if not (running := engine.running_tasks.pop(agent, None)):
+            return None
+
+        async def look(session: Session) -> Waited | None:
+            reader, limit = InvocationReader(engine, session), self._budget.limit
+            queued = await running.update(reader, limit + 1)
+            self._watch.stamp = reader.stamp
+            if not queued:
+                return None
+            session.allow_for(sum(map(result_size, queued[:limit])))
+            results = await reader.within(queued, self._budget)
+            tasks = [*queued, *islice(running.with_work_item.values(), 1)]
+            requester = self._caller.requester
+            handoff = claim_all(requester, ownership.outstanding(requester, tasks))
+            return Waited(True, results, [], [*running.ids], len(queued) > len(results), handoff)
+
+        until = min(time.monotonic() + QUICKLY, self._give_up)
+        while not (waited := await engine.read(look, self._timeout)) and len(running.ids) > MANY:
+            pause = until - time.monotonic()
+            if pause <= 0 or not await without_slot(self._watch.wait(pause)):
+                break
+        if len(running.ids) > MANY:
+            self._keep(running)
+        return waited
+
+    @property
+    def _is_for_any(self) -> bool:
+        return self._named is None and self._mode is Mode.ANY and self._caller.requester.sees_all
+
+    def _keep(self, running: RunningTasks) -> None:
+        kept = self._engine.running_tasks
+        kept.setdefault(self._caller.id, running)
+        for agent in list(kept)[:-MAX_AGENTS]:
+            kept.pop(agent, None)
 
     async def _round(self) -> Waited | None:
         if waited := await self._engine.read(self._look, self._timeout):
@@ -137,6 +182,8 @@ class _Wait:
         self._handoff = claim_all(self._caller.requester, tasks)
         self._watch.stamp = reader.stamp
         self._last = found = standing(tasks)
+        if len(found.running) > MANY and self._is_for_any:
+            self._keep(RunningTasks(self._caller.id))
         session.allow_for(sum(map(result_size, found.queued[: self._budget.limit])))
         if found.done(self._mode):
             return self._answer(found, await reader.within(found.queued, self._budget), done=True)

@@ -270,7 +270,8 @@ class AsyncAgent:
             state: Only the invocations in this state.
 
         Returns:
-            The invocations, oldest first.
+            The invocations, oldest first. Beyond 4 MiB of inputs in all, each large `input` is
+            read from the database when it is used, which blocks, and needs the ledger open.
         """
         return await self._run(reading.tasks(self._caller, state))
 

@@ -269,7 +269,8 @@ class Agent:
             state: Only the invocations in this state.
 
         Returns:
-            The invocations, oldest first.
+            The invocations, oldest first. Beyond 4 MiB of inputs in all, each large `input` is
+            read from the database when it is used, which blocks, and needs the ledger open.
         """
         return self._run(reading.tasks(self._caller, state))
 

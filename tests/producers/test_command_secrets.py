@@ -10,8 +10,10 @@ from tests.support.helpers import eventually, is_postgres, sql
 
 
 def stored(url):
-    tables = ("meta", "events", "bodies", "agents", "invocations", "leases")
-    return repr([sql(url, f"SELECT * FROM settlement_{table}") for table in tables])
+    listing = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    if is_postgres(url):
+        listing = "SELECT tablename FROM pg_tables WHERE tablename LIKE 'settlement%'"
+    return repr([sql(url, f"SELECT * FROM {table}") for (table,) in sql(url, listing)])
 
 
 def test_the_environment_and_the_password_are_neither_stored_nor_shown(url, tmp_path):

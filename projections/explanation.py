@@ -47,6 +47,8 @@ class Scene(NamedTuple):
 
 
 class _Remedy(NamedTuple):
+    """A shell command that can help, and what it is for."""
+
     purpose: str | None = None
     command: str | None = None
 

@@ -9,14 +9,14 @@ from settlement.domain import agent as agents
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.vocabulary import State
 
-Ailment = Literal["stalled", "overdue", "unconfirmed", "unclaimed", "undelivered"]
+ConcernKind = Literal["stalled", "overdue", "unconfirmed", "unclaimed", "undelivered"]
 
 
 @dataclass(frozen=True, slots=True)
 class Concern:
     """One kind of trouble at one agent: how many cases there are, and the oldest explained."""
 
-    kind: Ailment
+    kind: ConcernKind
     agent: str
     count: int
     example: Explanation
@@ -32,9 +32,9 @@ def concerns(
             found.append(Concern("overdue", agent.name, 1, explain_agent(agent, scene)))
     elif agents.stalled(agent) and not agent.closed:
         found.append(Concern("stalled", agent.name, 1, explain_agent(agent, scene)))
-    cases: dict[Ailment, list[InvocationState]] = {}
+    cases: dict[ConcernKind, list[InvocationState]] = {}
     for task in sorted(unsettled, key=lambda task: task.request.position):
-        if kind := _ailment(task, scene, scene.now - older_than):
+        if kind := _concern_kind(task, scene, scene.now - older_than):
             cases.setdefault(kind, []).append(task)
     return found + [
         Concern(kind, agent.name, len(tasks), explain(tasks[0], scene))
@@ -42,7 +42,7 @@ def concerns(
     ]
 
 
-def _ailment(task: InvocationState, scene: Scene, cutoff: float) -> Ailment | None:
+def _concern_kind(task: InvocationState, scene: Scene, cutoff: float) -> ConcernKind | None:
     owner = scene.agents[task.agent]
     if task.state is State.ADMITTED:
         return None if _in_live_turn(owner, scene) else "unconfirmed"

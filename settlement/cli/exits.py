@@ -6,6 +6,8 @@ from settlement.domain.errors import Refusal, SettlementError, UnknownInvocation
 
 
 class Exit(IntEnum):
+    """The exit code for each kind of failure."""
+
     NO = 1
     """The command ran, and its answer is bad news."""
     USAGE = 2

@@ -14,6 +14,8 @@ from settlement.domain.errors import InvalidArgument, WrongKey
 
 
 class Dialect(StrEnum):
+    """The database whose SQL is wanted."""
+
     SQLITE = "sqlite"
     POSTGRESQL = "postgresql"
 

@@ -17,6 +17,8 @@ from settlement.domain.vocabulary import Kind, Mode, Outcome, Status
 
 
 class Form(StrEnum):
+    """How a value that is given on the command line is to be read."""
+
     TEXT = "text"
     JSON = "json"
     BYTES = "bytes"

@@ -6,6 +6,8 @@ from weakref import WeakSet
 
 
 class ForkAware(Protocol):
+    """An object that makes its connections, locks and threads anew in each process."""
+
     def start_afresh(self) -> None:
         """Set up what a child cannot share with its parent."""
 

@@ -10,6 +10,8 @@ _late_endings: set[asyncio.Task[None]] = set()
 
 
 class _AsyncBlock(Block[T]):
+    """One use of an async context manager."""
+
     def exit(self, kind: object, error: BaseException | None, traceback: object) -> Any:
         """From here on, what the statement holds is the coroutine."""
         try:

@@ -15,7 +15,9 @@ class Permit:
 
 
 class Semaphore:
-    """The first `size` permits in the queue hold it.
+    """A queue of permits.
+
+    The first `size` permits in the queue hold it.
 
     Each change is one operation on a list, so there is no count to get out of step.
     """

@@ -11,7 +11,9 @@ _preparations: dict[object, Callable[[], None]] = {}
 
 
 class _Terminated(SystemExit):
-    """Comes again if it is dropped while a block still wants it.
+    """The `SystemExit` that SIGTERM raises.
+
+    Comes again if it is dropped while a block still wants it.
 
     Finalizers swallow whatever is raised in them, and so do some callbacks of C extensions.
     """

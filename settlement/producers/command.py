@@ -37,6 +37,8 @@ Argv = Sequence[str | os.PathLike[str]]
 
 
 class CommandOptions(TypedDict, total=False):
+    """The keyword arguments of `start_command`."""
+
     cwd: str | os.PathLike[str] | None
     env: Mapping[str, str] | None
     """The command's whole environment; by default the caller's. It is never stored."""

@@ -50,6 +50,8 @@ class Row(NamedTuple):
 
 
 class AdapterTables:
+    """Reads and removes what the adapters stored in tables of their own in format 1."""
+
     def __init__(self, session: Session, *, is_postgres: bool) -> None:
         self._session, self._is_postgres = session, is_postgres
 

@@ -30,6 +30,8 @@ _Name = Annotated[str, Field(pattern="^[^\\x00]+$", max_length=250)]
 
 
 class Header(TypedDict):
+    """The first line of an export."""
+
     type: Literal["settlement"]
     format: _Count
     secret: Annotated[str, Field(pattern="^([0-9a-f]{2})+$", max_length=4096)] | None
@@ -37,6 +39,8 @@ class Header(TypedDict):
 
 
 class EventLine(TypedDict):
+    """An event of the log."""
+
     type: Literal["event"]
     stream: _Stream
     version: Annotated[int, Field(ge=0, lt=2**31)]
@@ -48,6 +52,8 @@ class EventLine(TypedDict):
 
 
 class BodyLine(TypedDict):
+    """A stored input, value, error or note."""
+
     type: Literal["body"]
     invocation: _Stream
     """Or an agent's id, for the error of its last turn."""
@@ -56,6 +62,8 @@ class BodyLine(TypedDict):
 
 
 class PrunedLine(TypedDict):
+    """What is left of a stream whose events were removed."""
+
     type: Literal["pruned"]
     stream: _Stream
     position: Annotated[int, Field(ge=0, lt=2**47)]
@@ -64,17 +72,23 @@ class PrunedLine(TypedDict):
 
 
 class KeyLine(TypedDict):
+    """The digest of a key that an agent has seen."""
+
     type: Literal["key"]
     stream: _Stream
     digest: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 
 
 class SealLine(TypedDict):
+    """A position at which the log was sealed."""
+
     type: Literal["seal"]
     position: _Position
 
 
 class TranscriptLine(TypedDict):
+    """An entry of a transcript."""
+
     type: Literal["transcript"]
     position: _Position
     agent: Annotated[str, Field(pattern="^agt_[0-9a-f]{32}$")]
@@ -87,6 +101,8 @@ class TranscriptLine(TypedDict):
 
 
 class End(TypedDict):
+    """The last line, whose counts show that none is missing."""
+
     type: Literal["end"]
     events: _Count
     bodies: _Count

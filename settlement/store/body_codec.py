@@ -130,6 +130,8 @@ def unwrap(cipher: Cipher | None, secret: str) -> bytes | None:
 
 
 class BodyCodec:
+    """Encodes, digests and encrypts the values of one ledger, and reads them back."""
+
     def __init__(self, cipher: Cipher | None) -> None:
         self._key = _Key(None if cipher is None else checked_cipher(cipher))
 

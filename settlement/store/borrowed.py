@@ -20,7 +20,7 @@ _ALCHEMY_ASYNC = "sqlalchemy.ext.asyncio"
 _ALCHEMY_DRIVERS = ("pysqlite", "aiosqlite", "psycopg", "asyncpg")
 
 
-class Lent(NamedTuple):
+class LentConnection(NamedTuple):
     """An application's connection: how to run SQL on it, and the driver's object beneath."""
 
     driver: Driver
@@ -30,6 +30,8 @@ class Lent(NamedTuple):
 
 
 class AiosqliteDriver:
+    """Runs SQL on an application's `aiosqlite` connection."""
+
     def __init__(self, connection: Any) -> None:
         self._connection = connection
 
@@ -45,7 +47,10 @@ class AiosqliteDriver:
 
 
 class AlchemyDriver:
-    """Goes through SQLAlchemy, which may not have told the driver to begin yet."""
+    """Runs SQL on an application's SQLAlchemy connection.
+
+    Goes through SQLAlchemy, which may not have told the driver to begin yet.
+    """
 
     def __init__(self, connection: Any) -> None:
         self._connection = connection
@@ -89,15 +94,15 @@ def _is_async(conn: object) -> bool:
     )
 
 
-async def _recognise(conn: Any) -> Lent | None:
+async def _recognise(conn: Any) -> LentConnection | None:
     if isinstance(conn, sqlite3.Connection):
-        return Lent(Sqlite3Driver(conn), "sqlite", conn)
+        return LentConnection(Sqlite3Driver(conn), "sqlite", conn)
     if _is(conn, "aiosqlite", "Connection"):
-        return Lent(AiosqliteDriver(conn), "sqlite", conn)
+        return LentConnection(AiosqliteDriver(conn), "sqlite", conn)
     if _is(conn, "psycopg", "Connection", "AsyncConnection"):
         from settlement.store.postgres.cursors import Cursors
 
-        return Lent(Cursors(conn), "postgresql", conn)
+        return LentConnection(Cursors(conn), "postgresql", conn)
     if _is(conn, "sqlalchemy.orm", "Session") or _is(conn, _ALCHEMY_ASYNC, "AsyncSession"):
         conn = await resolved(conn.connection())
     if _is(conn, "sqlalchemy", "Connection") or _is(conn, _ALCHEMY_ASYNC, "AsyncConnection"):
@@ -107,11 +112,13 @@ async def _recognise(conn: Any) -> Lent | None:
         # asyncpg has no autocommit setting; SQLAlchemy's adapter for it does.
         on_asyncpg = conn.dialect.driver == "asyncpg"
         raw = pooled.dbapi_connection if on_asyncpg else pooled.driver_connection
-        return Lent(AlchemyDriver(conn), conn.dialect.name, raw, conn.in_nested_transaction())
+        return LentConnection(
+            AlchemyDriver(conn), conn.dialect.name, raw, conn.in_nested_transaction()
+        )
     return None
 
 
-async def _lent(conn: object, *, can_await: bool) -> Lent:
+async def _lent(conn: object, *, can_await: bool) -> LentConnection:
     conn = _unscoped(conn)
     what = f"conn ({type(conn).__name__})"
     if _is_async(conn) and not can_await:
@@ -154,7 +161,7 @@ async def _sqlite_mode(raw: Any) -> Literal["autocommit", "legacy", "manual"]:
     return "autocommit" if raw.isolation_level is None else "legacy"
 
 
-async def _join_sqlite(lent: Lent, session: Session) -> bool:
+async def _join_sqlite(lent: LentConnection, session: Session) -> bool:
     if not lent.raw.in_transaction:
         if await _sqlite_mode(lent.raw) == "autocommit":
             return False

@@ -10,6 +10,8 @@ TRUSTED_FOR = 1.0
 
 
 class Clock:
+    """The host's time, corrected to the server's if the database is remote."""
+
     def __init__(self, *, remote: bool) -> None:
         self._remote = remote
         self._offset = 0.0

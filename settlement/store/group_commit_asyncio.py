@@ -7,7 +7,10 @@ from settlement.store.group_commit import GroupCommit, Member
 
 
 class AsyncGroupCommit(GroupCommit):
-    """The commits are a task of their own, so that a cancelled caller disturbs no other."""
+    """A group commit for asyncio.
+
+    The commits are a task of their own, so that a cancelled caller disturbs no other.
+    """
 
     _signal = LoopSignal
 

@@ -95,6 +95,8 @@ def records(session: Session, stream: str) -> Iterator[Record]:
 
 
 class Stream(NamedTuple):
+    """One stream as a scan meets it."""
+
     id: str
     remains: Remains
     records: Iterator[Record]

@@ -47,6 +47,8 @@ def ledger_closed() -> LedgerClosed:
 
 
 class NewLease(NamedTuple):
+    """A lease to store, for a turn or an attempt that begins."""
+
     id: str
     subject: str
     seconds: float

@@ -25,14 +25,19 @@ MODEL_REQUEST = "during a model request"
 
 
 class Step(NamedTuple):
-    """Named, not numbered: parallel tools may share a commit, which would shift every number."""
+    """A point at which a process can be killed.
+
+    Named, not numbered: parallel tools may share a commit, which would shift every number.
+    """
 
     requests: int
     name: str
     occurrence: int
 
 
-class _Fuse:
+class _KillCounter:
+    """Counts the steps of a process, and kills it at the chosen one."""
+
     def __init__(self, fatal: Step | None, last_words: Callable[[], None]) -> None:
         self._fatal, self._last_words = fatal, last_words
         self._lock, self._requests = threading.Lock(), 0
@@ -49,7 +54,7 @@ class _Fuse:
                 os.kill(os.getpid(), signal.SIGKILL)
 
 
-_fuse: _Fuse | None = None
+_counter: _KillCounter | None = None
 _thread = threading.local()
 
 
@@ -59,8 +64,8 @@ def crash_point(name: str) -> None:
     Commits through sqlite3, aiosqlite and psycopg are steps already. Call this before any other
     durable write, such as one to a file or through asyncpg.
     """
-    if _fuse and not getattr(_thread, "spared", False):
-        _fuse.reach(name)
+    if _counter and not getattr(_thread, "spared", False):
+        _counter.reach(name)
 
 
 @contextmanager
@@ -75,20 +80,20 @@ def spared() -> Iterator[None]:
 
 def arm(fatal: Step | None, last_words: Callable[[], None]) -> list[Step]:
     """Die at `fatal`, and list the steps as they come. It patches the drivers for good."""
-    global _fuse
-    _fuse = _Fuse(fatal, last_words)
+    global _counter
+    _counter = _KillCounter(fatal, last_words)
     _watch_sqlite()
     if "psycopg" in sys.modules:  # A ledger on PostgreSQL has imported it.
         _watch_psycopg()
-    return _fuse.steps
+    return _counter.steps
 
 
 def _before(connection: object, sql: str, *, autocommits: bool) -> None:
-    assert _fuse
+    assert _counter
     if write := _WRITE.search(" ".join(sql[:4000].split())):
-        _fuse.uncommitted[id(connection)] = write[0]
+        _counter.uncommitted[id(connection)] = write[0]
     commits = (write and autocommits) or _COMMIT.match(sql)
-    if commits and (last := _fuse.uncommitted.pop(id(connection), None)):
+    if commits and (last := _counter.uncommitted.pop(id(connection), None)):
         crash_point(f"before the commit of `{last}`")
 
 

@@ -52,7 +52,7 @@ def commands(book: Book, now: float, agents: Sequence[str] = AGENTS) -> st.Searc
     Returns:
         A strategy for the command.
     """
-    return _SEEDS.map(lambda seed: _Maker(Random(seed), book, now, agents).command())
+    return _SEEDS.map(lambda seed: _CommandMaker(Random(seed), book, now, agents).command())
 
 
 def histories(
@@ -78,13 +78,13 @@ def _history(seeds: list[int], agents: Sequence[str]) -> list[Step]:
     for seed in seeds:
         random = Random(seed)
         now += random.choice(_PAUSES)
-        steps.append(Step(_Maker(random, book, now, agents).command(), now))
+        steps.append(Step(_CommandMaker(random, book, now, agents).command(), now))
         with suppress(Refusal):
             book.handle(*steps[-1])
     return steps
 
 
-class _Maker:
+class _CommandMaker:
     """Makes one command. Each of its recipes gives None if the book offers nothing for it."""
 
     def __init__(self, random: Random, book: Book, now: float, agents: Sequence[str]) -> None:

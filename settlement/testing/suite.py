@@ -61,6 +61,8 @@ def check(
 
 
 class _Trials:
+    """The plays of one scenario: once right through, and once for each step to kill at."""
+
     def __init__(self, loop: Loop, url: str, scenario: Scenario, timeout: float) -> None:
         self._loop, self._url, self._scenario, self._timeout = loop, url, scenario, timeout
 

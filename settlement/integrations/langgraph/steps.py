@@ -28,7 +28,9 @@ def call_name(call_id: str | None, arguments: object, peers: Sequence[Any]) -> s
 
 
 class Step(ToolSession):
-    """The calls of one step share this, so that only one of them shows a result.
+    """The task tools within one step of a graph.
+
+    The calls of one step share this, so that only one of them shows a result.
 
     Args:
         policy: What the model may start.

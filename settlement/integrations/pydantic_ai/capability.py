@@ -61,6 +61,8 @@ class AgentCallPart(
 
 @dataclass
 class _RunState:
+    """What the capability keeps for the length of one run."""
+
     id: str = field(init=False)
     tasks: RunSession = field(init=False)
     journal: Journal = field(init=False)

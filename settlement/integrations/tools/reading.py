@@ -14,12 +14,17 @@ _LEAST_ROOM = 64
 
 
 class Shown(NamedTuple):
+    """Text for the model, and whether some of the result was left out of it."""
+
     text: str
     is_cut: bool
 
 
 class Reader:
-    """Each method returns a tag, with advice after it, of at most `room` bytes in all."""
+    """Shows results and output to a model.
+
+    Each method returns a tag, with advice after it, of at most `room` bytes in all.
+    """
 
     def __init__(self, agent: Agent | AsyncAgent, max_bytes: int) -> None:
         self._agent, self._max_bytes = agent, max_bytes

@@ -45,6 +45,8 @@ def escape_around(output: bytes, index: int) -> range:
 
 
 class _Screen:
+    """Lines of text and a cursor, which a terminal's control codes move and erase."""
+
     def __init__(self) -> None:
         self._scrolled: list[str] = []
         self._rows: list[list[str]] = [[]]

@@ -21,6 +21,8 @@ log = logging.getLogger("settlement")
 
 @dataclass(frozen=True, slots=True)
 class PruneReport:
+    """How much a prune removed."""
+
     pruned: int
     """Invocations whose bodies were deleted or, with `history`, whose events were."""
 

@@ -88,6 +88,8 @@ def load(engine: Engine, export: Export, progress: Progress | None = None) -> Tr
 
 
 class _Import:
+    """One import, from checking the file's lines to storing them."""
+
     def __init__(
         self, engine: Engine, session: Session, export: Export, progress: Progress | None
     ) -> None:

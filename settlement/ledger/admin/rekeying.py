@@ -35,6 +35,8 @@ _PLACE = "rekeyed_to"
 
 @dataclass(frozen=True, slots=True)
 class RekeyReport:
+    """How much a change of key rewrote."""
+
     rekeyed: int
     """Bodies and transcript entries that this call encrypted under the new key."""
 

@@ -95,6 +95,8 @@ class Recorder(ApplicationRecorder):
 
 
 class _Subscription(Subscription[Recorder]):
+    """Yields the log's notifications in order, and blocks for more."""
+
     def __init__(self, recorder: Recorder, gt: int | None, topics: Sequence[str]) -> None:
         super().__init__(recorder, gt, topics)
         self._follower = Follower(recorder.engine, gt or 0)

@@ -22,6 +22,8 @@ CATCH_UP = 1.0
 
 
 class Seal(NamedTuple):
+    """A position in the log, and the digest of all that leads up to it."""
+
     position: int
     digest: str
 

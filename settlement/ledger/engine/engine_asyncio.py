@@ -27,7 +27,10 @@ def _for_asyncio(backend: Backend) -> Database:
 
 
 class AsyncEngine(Engine):
-    """It opens the ledger on first use, since a constructor cannot await."""
+    """The engine of an `AsyncLedger`.
+
+    It opens the ledger on first use, since a constructor cannot await.
+    """
 
     def __init__(self, resources: Resources, database: Database | None = None) -> None:
         database = database or _for_asyncio(resources.backend)

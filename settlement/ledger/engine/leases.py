@@ -24,6 +24,8 @@ log = logging.getLogger("settlement")
 
 
 class LeaseRow(NamedTuple):
+    """A lease as it is stored."""
+
     id: str
     subject: str
     seconds: float

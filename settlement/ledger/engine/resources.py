@@ -39,6 +39,8 @@ def _backend(location: Location) -> Backend:
 
 
 class Resources:
+    """The backend, clock, codec, cache and background threads of one open ledger."""
+
     def __init__(
         self,
         url: str | os.PathLike[str],

@@ -38,6 +38,8 @@ class CachedAgent(NamedTuple):
 
 
 class StateCache:
+    """The agents that this process has seen most recently, each with some of its invocations."""
+
     def __init__(self) -> None:
         self._seen: dict[str, CachedAgent] = {}
 

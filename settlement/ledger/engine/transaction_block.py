@@ -27,7 +27,10 @@ def still_writing() -> Unavailable:
 
 
 class TransactionBlock:
-    """Writes may join it from its beginning until it is left, and at no other time."""
+    """One `ledger.transaction()` block.
+
+    Writes may join it from its beginning until it is left, and at no other time.
+    """
 
     def __init__(self, resources: Resources, runtime: Runtime, transaction: Transaction) -> None:
         self.resources, self.runtime, self.transaction = resources, runtime, transaction

@@ -8,6 +8,8 @@ from settlement.ledger.engine.engine import Engine
 
 
 class Caller:
+    """Who is asking, and the engine through which they ask."""
+
     def __init__(self, engine: Engine, requester: Requester) -> None:
         self.engine = engine
         self.requester = requester

@@ -35,6 +35,8 @@ _SHUT_DOWN = Error(Outcome.INTERRUPTED.value, "its supervisor was shut down")
 
 
 class Job:
+    """One command in the supervisor, from claiming its attempt to publishing its result."""
+
     def __init__(
         self, order: Start, recorder: Recorder, processes: Processes, backlog: Backlog
     ) -> None:

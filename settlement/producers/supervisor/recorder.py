@@ -44,7 +44,10 @@ def _open(settings: LedgerSettings) -> SyncEngine:
 
 
 class Recorder:
-    """One agent's writes go in turn. So if it is held, only one of them keeps trying."""
+    """Writes the supervisor's claims, output and results to one ledger.
+
+    One agent's writes go in turn. So if it is held, only one of them keeps trying.
+    """
 
     engine: SyncEngine
 

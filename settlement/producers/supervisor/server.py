@@ -25,6 +25,8 @@ def serve(control: socket.socket) -> None:
 
 
 class Server:
+    """The supervisor's main loop, which takes orders from its caller and runs a job for each."""
+
     def __init__(self, control: socket.socket) -> None:
         self._control = control
         self._accepting = True

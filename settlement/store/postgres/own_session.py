@@ -47,7 +47,10 @@ def connection_setup(server: Server) -> str:
 
 
 class OwnSession(PostgresSession):
-    """It leaves autocommit only when a job locks, or its limits are not the connection's."""
+    """A session on one of the ledger's own connections.
+
+    It leaves autocommit only when a job locks, or its limits are not the connection's.
+    """
 
     driver: Cursors
 

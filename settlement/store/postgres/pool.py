@@ -45,7 +45,9 @@ class Loan(Permit):
 
 
 class Pool:
-    """Callers queue on a fair semaphore, so that few are ever waiting inside psycopg's pool.
+    """Lends connections.
+
+    Callers queue on a fair semaphore, so that few are ever waiting inside psycopg's pool.
 
     Args:
         size: How many connections may be out at once.

@@ -47,7 +47,10 @@ class _LentSession(PostgresSession):
 
 
 class PostgresTransaction:
-    """The connection has the application's settings, and goes back with no others."""
+    """A transaction on a connection that is lent to the application.
+
+    The connection has the application's settings, and goes back with no others.
+    """
 
     connection: Any
     session: PostgresSession

@@ -20,6 +20,8 @@ READERS = 4
 
 
 class _SnapshotConnection(LockedConnection):
+    """A connection for one long read."""
+
     busy_timeout = MAX_WAIT  # What is done with a snapshot cannot be run again.
 
 

@@ -45,7 +45,10 @@ def _still_locked() -> Locked:
 
 
 class AsyncSQLite(Threaded):
-    """Tasks queue for the writer on the event loop, not each in a thread."""
+    """The SQLite `Database` of an `AsyncLedger`.
+
+    Tasks queue for the writer on the event loop, not each in a thread.
+    """
 
     def __init__(self, database: SQLite) -> None:
         self.blocking, self._inline = database, _InlineReader(database.path)
@@ -122,7 +125,10 @@ class AsyncSQLite(Threaded):
 
 
 class _AsyncTransaction:
-    """The ledger's statements run in place: with the write lock held, none has to wait."""
+    """A transaction on the writer, for asyncio.
+
+    The ledger's statements run in place: with the write lock held, none has to wait.
+    """
 
     connection: Any = None
     session: Session

@@ -19,6 +19,8 @@ QUIET_AFTER = 0.25
 
 
 class SQLiteFeed:
+    """A `Feed` that polls the file for commits."""
+
     check_every = poll_every = 0.5  # `listen` returns soon after any write.
 
     def __init__(self, slot: LockedConnection) -> None:

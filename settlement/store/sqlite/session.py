@@ -88,6 +88,8 @@ Batches = Sequence[tuple[str, Rows]]
 
 
 class SQLiteDriver(Driver, Protocol):
+    """A driver that can also run statements for many rows."""
+
     async def run_all(self, batches: Batches) -> None: ...
 
 
@@ -110,6 +112,8 @@ def translate(error: Exception) -> SettlementError:
 
 
 class Sqlite3Driver:
+    """Runs SQL on a `sqlite3` connection."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
@@ -129,7 +133,10 @@ class Sqlite3Driver:
 
 
 class SQLiteSession(Session):
-    """SQLite has one writer at a time, so its one lock holds every agent."""
+    """A session on a SQLite connection.
+
+    SQLite has one writer at a time, so its one lock holds every agent.
+    """
 
     driver: SQLiteDriver
 

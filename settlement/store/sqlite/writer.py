@@ -38,7 +38,10 @@ _SETTINGS = {
 
 
 class Writer(LockedConnection):
-    """Every commit is synced, and acknowledged only if the files are still in their place."""
+    """Runs transactions on the one connection that writes.
+
+    Every commit is synced, and acknowledged only if the files are still in their place.
+    """
 
     writes = True
 

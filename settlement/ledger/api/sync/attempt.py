@@ -10,7 +10,10 @@ from settlement.ledger.operations.attempts import AttemptLease
 
 
 class Attempt:
-    """Once another attempt has replaced it, its writes raise `Fenced`."""
+    """A producer's hold on one invocation.
+
+    Once another attempt has replaced it, its writes raise `Fenced`.
+    """
 
     def __init__(self, engine: SyncEngine, hold: AttemptLease) -> None:
         self._engine, self._hold = engine, hold

@@ -1,14 +1,16 @@
 """Mutation testing: how many small wrong edits of the rules do the pure tests notice?
 
-    python tools/mutate.py [FILE ...]
+    python tools/mutate.py [--sample N] [FILE ...]
 
 It uses one core and edits no file. Each mutant lives in a fork, which runs only the tests that
 reach it, quickest first, and stops at the first failure.
 """
 
+import argparse
 import gc
 import os
 import pickle
+import random
 import resource
 import sys
 import time
@@ -184,7 +186,11 @@ def report(every, alive):
 
 
 def main():
-    named = [Path(name).resolve().relative_to(ROOT) for name in sys.argv[1:]]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path)
+    parser.add_argument("--sample", type=int, help="try only so many, picked with a fixed seed")
+    options = parser.parse_args()
+    named = [file.resolve().relative_to(ROOT) for file in options.files]
     os.chdir(ROOT)
     sys.path.insert(0, str(ROOT))
     settings.register_profile(
@@ -199,6 +205,8 @@ def main():
     warm_up()
     paths = named or [path for package in PACKAGES for path in sorted(Path(package).rglob("*.py"))]
     every = [mutant for path in paths for mutant in mutants(path)]
+    if options.sample:
+        every = random.Random(0).sample(every, min(options.sample, len(every)))
     if not (coverage := in_fork(with_tests, [TESTS], trace)):
         sys.exit(f"{TESTS} must pass before mutants are tried")
     print(f"trying {len(every)} mutants; these survive:", file=sys.stderr)

@@ -130,10 +130,12 @@ def test_a_park_on_nothing_is_a_timer(ledger, x, advance):
 
 def test_a_wake_or_a_reset_with_a_key_happens_once(ledger, x, open_ledger):
     assert (x.reset(key="k"), x.wake(key="k")) == (True, True)
+    assert x.close_work_item("w", key="k")
     with x.turn(if_due=True) as turn:
-        task = turn.open("new work")
+        task = turn.open("new work", work_item="w")
     again = open_ledger().agent("x")
     assert (again.reset(key="k"), again.wake(key="k")) == (False, False)
+    assert not again.close_work_item("w", key="k")
     assert (due(ledger), ledger.get(task).state, x.status().generation) == ({}, "pending", 1)
     with pytest.raises(ZeroDivisionError), ledger.transaction():
         assert (x.wake(key="undone"), x.wake(key="undone")) == (True, False)

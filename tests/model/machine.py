@@ -422,7 +422,7 @@ class LedgerMachine(RuleBasedStateMachine):
         item = actor.work_item or data.draw(st.sampled_from(["w1", "w2"]))
 
         def actual(handle, conn):
-            return handle.close_work_item(item, cancel=cancel, conn=conn)
+            handle.close_work_item(item, cancel=cancel, conn=conn)
 
         self.write(actor, process, way, lambda w: w.close_work_item(actor, item, cancel), actual)
 

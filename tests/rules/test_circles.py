@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from settlement.domain import commands as c
+from settlement.domain import Book, Part, commands as c
 
 
 def calls(p, *pairs):
@@ -99,6 +99,40 @@ def test_a_circle_closes_when_the_last_reason_to_wake_is_withdrawn(p):
     assert rejected(p) == []
     p.do(c.Cancel, "aside")
     assert rejected(p) == ["ba"]
+
+
+def test_one_sleeping_caller_among_others_is_enough_to_look(p):
+    calls(p, "ab", "ba", "za")
+    for name in "ba":
+        sleep(p, name)
+    assert rejected(p) == ["ba"]
+
+
+def test_the_work_for_a_rejected_call_is_cancelled(p):
+    calls(p, "ab", "ba")
+    p.other("a").open("for ba", parent="ba")
+    sleep(p, "b")
+    sleep(p, "a", "ab")
+    assert (rejected(p), p["for ba"].result.outcome) == (["ba"], "cancelled")
+
+
+def test_a_command_that_closes_no_circle_reads_no_more_than_it_must(p):
+    """Else each step of a long chain of calls would read the rest of the chain."""
+
+    def handle_without_any_query(command):
+        book = Book(p.book.agents.values(), p.book.invocations.values(), partial=True)
+        book.loaded.update(Part("agent", name) for name in "abcz")
+        book.handle(command, p.now)
+
+    calls(p, "za", "ab", "bc")
+    b = p.other("b")
+    b.open("work")
+    b.start("ab")
+    b.park("bc", "work", mode="all")
+    handle_without_any_query(c.EndTurn(agent="b", turn=b.agent.turn.id))
+    b.end()
+    sleep(p, "a")
+    handle_without_any_query(c.Publish(id=b["work"].id))
 
 
 def test_every_circle_of_a_wait_for_all_is_broken(p):

@@ -486,16 +486,24 @@ class Agent:
         command = c.Reset(agent=self.name, turn=self._turn, key=key, cancel=cancel)
         return self._send(command, conn)
 
-    def close_work_item(self, id: str, *, cancel: bool = True, conn: object = None) -> None:
+    def close_work_item(
+        self, id: str, *, key: str | None = None, cancel: bool = True, conn: object = None
+    ) -> bool:
         """Settle the work item's results, present and future, as `work_item_closed`.
 
         Args:
             id: The work item.
+            key: Makes a repeat harmless, even if the id has been used for new work since.
             cancel: Whether to cancel the work that still runs.
             conn: A connection whose transaction to join.
+
+        Returns:
+            False if the key had been used, and nothing was done.
         """
-        command = c.CloseWorkItem(agent=self.name, turn=self._turn, work_item=id, cancel=cancel)
-        self._send(command, conn)
+        command = c.CloseWorkItem(
+            agent=self.name, turn=self._turn, work_item=id, key=key, cancel=cancel
+        )
+        return self._send(command, conn)
 
     def close(self, *, cancel: bool = True, conn: object = None) -> None:
         """End the agent for good. Its results are `requester_closed`, calls to it `rejected`.

@@ -19,8 +19,6 @@ from settlement.domain.vocabulary import (
     State,
 )
 
-_CALL = Kind.AGENT.value  # Looking up an enum's member is slow, and this is compared often.
-
 
 class Request(NamedTuple):
     """What was asked for, by whom and on what terms. It never changes."""
@@ -141,7 +139,7 @@ class InvocationState(NamedTuple):
     @property
     def callee(self) -> str | None:
         """The agent that is asked, if this is a call."""
-        return self.request.target if self.request.kind == _CALL else None
+        return self.request.target if self.request.kind == Kind.AGENT else None
 
     @property
     def taken_up(self) -> bool:

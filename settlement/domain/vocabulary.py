@@ -1,21 +1,10 @@
 """The words that the rules and the public API share."""
 
-from collections.abc import Callable
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
 
-class Word(StrEnum):
-    """An enum that pydantic writes as the text it is, without a call into Python for `value`."""
-
-    @classmethod
-    def __get_pydantic_core_schema__(
-        cls, source: type, handler: Callable[[type], dict[str, object]]
-    ) -> dict[str, object]:
-        return handler(source) | {"serialization": {"type": "str"}}
-
-
-class Kind(Word):
+class Kind(StrEnum):
     """The kinds of work that the library produces itself. Any other name is allowed too."""
 
     SUBAGENT = "subagent"
@@ -23,7 +12,7 @@ class Kind(Word):
     AGENT = "agent"
 
 
-class State(Word):
+class State(StrEnum):
     """How far an invocation's result has come."""
 
     PENDING = "pending"
@@ -33,7 +22,7 @@ class State(Word):
     SETTLED = "settled"
 
 
-class Outcome(Word):
+class Outcome(StrEnum):
     """How the work ended. Every outcome is delivered in the same way."""
 
     SUCCEEDED = "succeeded"
@@ -45,7 +34,7 @@ class Outcome(Word):
     LOST = "lost"
 
 
-class Disposition(Word):
+class Disposition(StrEnum):
     """What became of a settled result."""
 
     DELIVERED = "delivered"
@@ -57,7 +46,7 @@ class Disposition(Word):
     PARENT_ENDED = "parent_ended"
 
 
-class Route(Word):
+class Route(StrEnum):
     """Where the caller was when its result arrived. No rule depends on it."""
 
     INLINE = "inline"
@@ -65,7 +54,7 @@ class Route(Word):
     OFFLINE = "offline"
 
 
-class Status(Word):
+class Status(StrEnum):
     """What the ledger made of a published result."""
 
     ACCEPTED = "accepted"
@@ -73,14 +62,14 @@ class Status(Word):
     TOO_LATE = "too_late"
 
 
-class Mode(Word):
+class Mode(StrEnum):
     """Whether a wait is for the first result or for every one."""
 
     ANY = "any"
     ALL = "all"
 
 
-class Binding(Word):
+class Binding(StrEnum):
     """On whose behalf a turn runs."""
 
     CONVERSATION = "conversation"
@@ -89,7 +78,7 @@ class Binding(Word):
     CONTROL = "control"
 
 
-class Reason(Word):
+class Reason(StrEnum):
     """Why an agent needs a turn."""
 
     WAIT_MET = "wait_met"
@@ -101,7 +90,7 @@ class Reason(Word):
     UNCONFIRMED = "unconfirmed"
 
 
-class Standing(Word):
+class Standing(StrEnum):
     """What an agent is doing. The first that holds counts; a `new` one has never had a turn."""
 
     CLOSED = "closed"

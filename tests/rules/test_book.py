@@ -215,6 +215,11 @@ def test_the_schema_tells_events_apart_by_their_type():
     assert schema["$defs"]["Woken"]["required"] == ["type", "at", "agent"]
 
 
+def test_what_a_ledger_has_removed_means_nothing_to_a_book():
+    pruned = e.HistoryPruned(at=1, invocations=1, digest="d", before=0)
+    assert (Book.replay([pruned]), pruned.stream) == (Book(), identity.LEDGER)
+
+
 def test_every_event_satisfies_the_published_schema():
     published = json.loads((Path(__file__).parents[2] / "docs/events.schema.json").read_text())
     kinds = jsonschema.Draft202012Validator(published)

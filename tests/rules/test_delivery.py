@@ -270,6 +270,13 @@ def test_a_reserved_request_is_released_or_confirmed_even_after_the_call_has_end
     assert [(each.result_id, each.duplicate) for each in x.answer] == [(p.task.id, True)]
 
 
+def test_releasing_a_request_leaves_the_calls_own_result_alone(p, x):
+    p.call("t", "x")
+    x.admit(reserve=True)
+    p.tell(c.Reset, cancel=False)
+    assert names(x.tell(c.Reconcile, unwritten=["m"])) == ["CallReleased"]
+
+
 @pytest.mark.parametrize(("kind", "unseen"), [(c.Reset, None), (c.Close, "rejected")])
 def test_a_new_conversation_takes_only_the_calls_that_the_old_one_never_saw(p, x, kind, unseen):
     keys = ("served", "accepted", "reserved", "unseen")

@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 from dataclasses import FrozenInstanceError, is_dataclass
+from enum import StrEnum
 from typing import get_args
 
 import pytest
@@ -29,7 +30,9 @@ def test_what_users_get_back_is_frozen(kind):
         setattr(value, kind.__slots__[0], 1)
 
 
-@pytest.mark.parametrize("enum", v.Word.__subclasses__())
+@pytest.mark.parametrize(
+    "enum", [x for x in StrEnum.__subclasses__() if x.__module__ == v.__name__]
+)
 def test_each_word_is_its_name_in_lower_case(enum):
     assert list(enum) == [member.name.lower() for member in enum]
 

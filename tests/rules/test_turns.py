@@ -258,6 +258,14 @@ def test_each_call_that_is_accepted_or_answered_counts_as_activity(p, x):
     assert x.agent.activity == 2
 
 
+def test_going_on_with_a_call_is_no_activity(p, x):
+    p.call("t", "x")
+    for _ in range(2):
+        x.start("t")
+        x.end()
+    assert x.agent.activity == 1
+
+
 def test_a_reset_starts_afresh_but_stays_paused(p):
     for _ in range(3):
         p.start()

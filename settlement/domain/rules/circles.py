@@ -18,7 +18,7 @@ Waits = dict[str, list[InvocationState]]
 def break_new_circles(draft: Draft) -> None:
     """Look for circles from each agent that the command has put to sleep."""
     for name, before in list(draft.agents_before.items()):
-        if not (before and _sleeps(before, draft.now)):
+        if draft.book.agents[name].park and not (before and _sleeps(before, draft.now)):
             _break_circles(draft, name)
 
 

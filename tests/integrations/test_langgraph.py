@@ -1,6 +1,7 @@
 """The tools, the node and the checkpointers, under real graphs."""
 
 import asyncio
+import itertools
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -11,7 +12,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.language_models import FakeMessagesListChatModel
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.conformance import checkpointer_test, validate
@@ -430,3 +431,39 @@ def test_the_stock_savers_way_of_committing_does_not_matter(sqlite_url, graph, m
     with Ledger(sqlite_url) as ledger:
         app = graph.compile(LedgerSaver(ledger))
         assert [stored(app, "go"), stored(app, "the findings")] == [3, 1]
+
+
+def test_every_checkpoint_comes_back_as_langgraphs_own_saver_gives_it(url):
+    def step(state):
+        messages, number = state["messages"], next(numbers)
+        if number % 7 == 3:
+            messages[0].additional_kwargs["changed in place"] = number
+        if number % 11 == 5:
+            return {"messages": [RemoveMessage(messages[len(messages) // 2].id)]}
+        return {"messages": [AIMessage(f"{number} " * 500, id=str(number))]}
+
+    graph = StateGraph(MessagesState).add_node(step).add_edge(START, "step")
+    histories = []
+    with checkpointer(url) as ours:
+        for saver in (SqliteSaver(sqlite3.connect(":memory:", check_same_thread=False)), ours):
+            app, numbers = graph.compile(saver), itertools.count()
+            for n in range(24):
+                back = n == 15 and list(app.get_state_history(CHAT, limit=4))[-1].config
+                prompt = {"messages": [HumanMessage("go", id=f"user {n}")]}
+                last = app.invoke(prompt, back or CHAT, durability="sync")
+            assert app.get_state(CHAT).values == last
+            histories.append([state.values for state in app.get_state_history(CHAT)])
+            alone = [app.get_state(state.config) for state in app.get_state_history(CHAT, limit=9)]
+            assert [state.values for state in alone] == histories[-1][:9]
+    assert histories[0] == histories[1]
+
+
+def test_a_thread_takes_room_in_proportion_to_its_length(sqlite_url, graph):
+    sizes = []
+    with checkpointer(sqlite_url) as saver:
+        app = graph.compile(saver)
+        for _ in range(2):
+            for _ in range(25):
+                app.invoke({"messages": ["word " * 400]}, CHAT)
+            sizes += sql(sqlite_url, "SELECT sum(length(data)) FROM settlement_transcripts")[0]
+    assert sizes[1] < 2.6 * sizes[0]  # Whole checkpoints would take nearly four times as much.

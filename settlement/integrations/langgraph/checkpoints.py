@@ -21,6 +21,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from settlement import Agent, AsyncAgent, AsyncLedger, Entry, Ledger
 from settlement.integrations.blocking import enter, resolved
+from settlement.integrations.langgraph.increments import Stored, Tip, increment
 
 ROOT, HEAD = "langgraph", "head"
 _WRITES = "langgraph-writes"
@@ -56,11 +57,12 @@ class Checkpoints:
         return [self.agent.name, self.namespace, id] if id else None
 
     def entries(
-        self, checkpoint: Checkpoint, metadata: CheckpointMetadata, parent: str | None
-    ) -> dict[str, object]:
-        """What to write for a checkpoint that becomes the latest."""
-        id = checkpoint["id"]
-        return {HEAD: self.head(id), id: self._pack([checkpoint, metadata, parent])}
+        self, new: Checkpoint, metadata: CheckpointMetadata, parent: str | None, tip: Tip | None
+    ) -> tuple[dict[str, object], Tip]:
+        """What to write for a checkpoint that becomes the latest, and the tip that it then is."""
+        stored, tip = increment(new, metadata, parent, tip)
+        data = self._pack(list(stored))
+        return {HEAD: self.head(tip.id), tip.id: data}, tip.after_storing(len(data))
 
     async def latest_id(self) -> str | None:
         head: Any = await resolved(self.agent.transcript(self.name).get(HEAD))
@@ -68,13 +70,15 @@ class Checkpoints:
 
     async def get(self, id: str) -> CheckpointTuple | None:
         data: Any = await resolved(self.agent.transcript(self.name).get(id))
-        return await self.with_writes(self._tuple(data)) if data else None
+        return await self.with_writes(await self._tuple(id, {id: data}, {})) if data else None
 
     async def latest(self, limit: int | None) -> list[CheckpointTuple]:
         """The last so many, without their pending writes."""
         transcript = self.agent.transcript(self.name)
         entries: list[Entry] = await resolved(transcript.read(last=limit))
-        return [self._tuple(entry.value) for entry in entries if entry.key != HEAD]
+        read = {entry.key: entry.value for entry in entries if entry.key != HEAD}
+        whole: dict[str, Checkpoint] = {}
+        return [await self._tuple(id, read, whole) for id in list(read)]
 
     async def with_writes(self, found: CheckpointTuple) -> CheckpointTuple:
         entries: list[Entry] = await resolved(self._writes(found.checkpoint["id"]).read())
@@ -101,10 +105,23 @@ class Checkpoints:
     def _writes(self, id: str) -> Any:
         return self.agent.transcript(f"{_WRITES}/{_digest(self.namespace, id)}")
 
-    def _tuple(self, data: bytes) -> CheckpointTuple:
-        checkpoint, metadata, parent = self._unpack(data)
-        config = self.config(checkpoint["id"])
-        return CheckpointTuple(config, checkpoint, metadata, parent and self.config(parent))
+    async def _tuple(
+        self, id: str, read: dict[str, bytes], whole: dict[str, Checkpoint]
+    ) -> CheckpointTuple:
+        """A checkpoint, given the entries that were `read` and those that were made `whole`."""
+        chain = [Stored(*self._unpack(read[id]))]
+        while (base := chain[-1].base) and (parent := str(chain[-1].parent)) not in whole:
+            if parent not in read:
+                transcript: Any = self.agent.transcript(self.name)
+                read[base] = await resolved(transcript.get(base))
+                read |= {e.key: e.value for e in await resolved(transcript.read(after=base))}
+            chain.append(Stored(*self._unpack(read[parent])))
+        checkpoint = whole.get(str(chain[-1].parent), chain[-1].checkpoint)
+        for link in reversed(chain):
+            checkpoint = link.completed(checkpoint)
+        whole[id], (_, metadata, parent_id, *_) = checkpoint, chain[0]
+        parent_config = self.config(parent_id) if parent_id else None
+        return CheckpointTuple(self.config(id), checkpoint, metadata, parent_config)
 
     def _pack(self, value: object) -> bytes:
         kind, data = self._serde.dumps_typed(value)

@@ -23,7 +23,8 @@ def messages_in(value: object, depth: int = 4) -> Iterator[BaseMessage]:
 
 
 def manifests_in(messages: Iterable[BaseMessage], thread: str) -> set[Manifest]:
-    return {manifest for m in messages if (manifest := Manifest.read(m.response_metadata, thread))}
+    ours = [m.response_metadata for m in messages if FIELD in m.response_metadata]
+    return {manifest for metadata in ours if (manifest := Manifest.read(metadata, thread))}
 
 
 def empty_waits(messages: Sequence[BaseMessage]) -> int:

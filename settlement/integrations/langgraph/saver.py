@@ -31,6 +31,7 @@ from settlement.integrations.blocking import drive
 from settlement.integrations.langgraph import checkpoints
 from settlement.integrations.langgraph.admission import Admissions
 from settlement.integrations.langgraph.checkpoints import Checkpoints, namespace_of, thread_of
+from settlement.integrations.langgraph.increments import Tip
 from settlement.integrations.langgraph.stock import StockSaver
 from settlement.integrations.recent import Recent
 from settlement.integrations.tools.queueing import fenced
@@ -74,6 +75,7 @@ class LedgerSaver(BaseCheckpointSaver[str]):
         self.admissions = Admissions()
         self.seen_by_late_node = Recent[str]()
         """By thread and namespace, the last message when late results were last looked for."""
+        self._tips = Recent[Tip](256)
         self._gone_back_to = Recent[bool]()
         self._loop = _running_loop()
 
@@ -222,13 +224,18 @@ class LedgerSaver(BaseCheckpointSaver[str]):
             is_run = any(key.startswith("__pregel") for key in config["configurable"])
             if is_run and not self._gone_back_to.pop(parent):
                 expect = {checkpoints.HEAD: place.head(parent)}
-        entries = place.entries(checkpoint, get_checkpoint_metadata(config, metadata), parent)
+        metadata, tip = (
+            get_checkpoint_metadata(config, metadata),
+            self._tips.pop((thread, place.name)),
+        )
+        entries, tip = place.entries(checkpoint, metadata, parent, tip)
         receipts = {manifest.message_id: manifest.receipts for manifest in due}
         if not await store(self.ledger, place.agent, place.name, entries, receipts, expect):
             raise AgentBusy(
                 f"another run has moved thread {thread!r} on, and this one would undo that; "
                 "with the graph from tasks.attach(graph), runs wait for each other"
             )
+        self._tips.put((thread, place.name), tip)
         if not place.namespace:
             self.admissions.note_stored(thread, checkpoint, due)
         return place.config(checkpoint["id"])

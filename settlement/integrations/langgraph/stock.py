@@ -18,6 +18,7 @@ from settlement import Agent, AsyncAgent, AsyncLedger, InvalidArgument, Ledger
 from settlement.integrations.blocking import enter, resolved
 from settlement.integrations.langgraph.checkpoints import HEAD, Checkpoints, namespace_of
 from settlement.integrations.langgraph.history import messages_in
+from settlement.integrations.langgraph.increments import Tip
 
 _LEDGER_FOR: dict[type, type] = {
     SqliteSaver: Ledger,
@@ -60,15 +61,19 @@ class StockSaver:
             conn = await enter(stack, self._ledger.transaction())
             root = agent.transcript(Checkpoints(agent, "", self._saver.serde).name)
             if await resolved(root.write({}, expect={HEAD: None}, conn=conn)):
+                tips: dict[str, Tip] = {}
                 for one in found:
-                    await self._copy(agent, one, conn)
+                    await self._copy(agent, one, tips, conn)
         delete = self._saver.adelete_thread if self._is_async else self._saver.delete_thread
         await resolved(delete(agent.name))
 
-    async def _copy(self, agent: Agent | AsyncAgent, found: CheckpointTuple, conn: object) -> None:
+    async def _copy(
+        self, agent: Agent | AsyncAgent, found: CheckpointTuple, tips: dict[str, Tip], conn: object
+    ) -> None:
         place = Checkpoints(agent, namespace_of(found.config), self._saver.serde)
         parent = get_checkpoint_id(found.parent_config) if found.parent_config else None
-        entries = place.entries(found.checkpoint, found.metadata, parent)
+        tip = tips.get(place.name)
+        entries, tips[place.name] = place.entries(found.checkpoint, found.metadata, parent, tip)
         await resolved(agent.transcript(place.name).write(entries, conn=conn))
         by_task = defaultdict(list)
         for task, channel, value in found.pending_writes or ():

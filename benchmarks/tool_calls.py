@@ -142,7 +142,6 @@ async def openai_agents(url, stack, ours):
 
         if ours:
             session = LedgerSession(script.name, ledger, TOOLS)
-            await session.catch_up()
         elif is_postgres(url):
             session = SQLAlchemySession(script.name, engine=engine)
         else:
@@ -150,7 +149,8 @@ async def openai_agents(url, stack, ours):
         tools = session.tools if ours else [idle_tool(spec) for spec in TOOLS.specs]
         model = ScriptedModel([ModelStep.respond(respond)] * (CALLS + 1))
         agent = agents.Agent("lead", model=model, tools=tools)
-        await agents.Runner.run(agent, "Go.", session=session, max_turns=CALLS + 1)
+        start = session.run if ours else partial(agents.Runner.run, session=session)
+        await start(agent, "Go.", max_turns=CALLS + 1)
 
     return run
 
@@ -177,15 +177,16 @@ async def langgraph(url, stack, ours):
     graph.add_node("tools", ToolNode(tasks.tools if ours else list(map(idle_tool, TOOLS.specs))))
     if ours:
         graph.add_node("late", tasks.late_results).add_edge("late", "model")
-        saver = ours_langgraph.settling(saver, stack.enter_context(Ledger(url)))
+        saver = ours_langgraph.LedgerSaver(stack.enter_context(Ledger(url)))
     app = graph.add_edge(START, first).add_edge("tools", first).compile(saver)
+    app = tasks.attach(app) if ours else app
 
     async def run(script):
         config = {
             "configurable": {"thread_id": script.name, "script": script},
             "recursion_limit": 99,
         }
-        app.invoke({"messages": ["Go."]}, config)
+        app.invoke({"messages": ["Go."]}, config, durability="sync")
 
     return run
 

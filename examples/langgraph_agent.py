@@ -1,19 +1,17 @@
 """A LangGraph agent with a background subagent. Lines that end in `# +` are the addition.
 
 python langgraph_agent.py                     # offline, with a scripted model
-python langgraph_agent.py openai:gpt-6.1-sol  # needs langchain and the provider's package
+python langgraph_agent.py openai:gpt-6.1-sol  # needs the provider's package
 """
 
 import sys
 
+from langchain.agents import create_agent
 from langchain_core.language_models import FakeMessagesListChatModel
 from langchain_core.messages import AIMessage
-from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
 
 from settlement import Ledger, Worker  # +
-from settlement.integrations.langgraph import BackgroundTasks, settling  # +
+from settlement.integrations.langgraph import BackgroundTasks, LedgerSaver  # +
 from settlement.integrations.tools import TaskTools  # +
 
 MODEL = sys.argv[1] if len(sys.argv) > 1 else None
@@ -43,21 +41,10 @@ def research(question, attempt):
 
 
 tasks = BackgroundTasks(TaskTools({"researcher": "Finds facts."}, max_attempts=3))  # +
-lead = model.bind_tools(tasks.tools)  # +
 
-graph = StateGraph(MessagesState)
-graph.add_node("model", lambda state: {"messages": [lead.invoke(state["messages"])]})
-graph.add_conditional_edges("model", tools_condition)
-graph.add_node("tools", ToolNode(tasks.tools))  # +
-graph.add_node("late", tasks.late_results)  # +
-graph.add_edge(START, "late").add_edge("tools", "late").add_edge("late", "model")  # +
-
-with (
-    Ledger("agents.db") as ledger,  # +
-    Worker(ledger, {"researcher": research}),  # +
-    SqliteSaver.from_conn_string("agents.db") as saver,
-):
-    app = graph.compile(checkpointer=settling(saver, ledger))  # +
+with Ledger("agents.db") as ledger, Worker(ledger, {"researcher": research}):  # +
+    saver = LedgerSaver(ledger)  # +
+    app = tasks.attach(create_agent(model, middleware=[tasks.middleware], checkpointer=saver))  # +
     state = app.invoke({"messages": [PROMPT]}, {"configurable": {"thread_id": "langgraph"}})
     print(state["messages"][-1].text)
     assert {task.disposition for task in ledger.agent("langgraph").tasks()} == {"delivered"}

@@ -39,8 +39,7 @@ async def main():
     async with AsyncLedger("agents.db") as ledger, Worker(ledger, {"researcher": research}):  # +
         session = LedgerSession("openai", ledger, tools)  # +
         agent = Agent("lead", model=model, tools=session.tools)  # +
-        await session.catch_up()  # +
-        result = await Runner.run(agent, PROMPT, session=session)  # +
+        result = await session.run(agent, PROMPT)  # +
         print(result.final_output)
         assert {task.disposition for task in await ledger.agent("openai").tasks()} == {"delivered"}
 

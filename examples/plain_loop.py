@@ -6,7 +6,6 @@ python plain_loop.py gpt-6.1-sol  # any model behind the OpenAI client
 
 import json
 import sys
-from uuid import uuid4
 
 from settlement import Ledger, Worker  # +
 from settlement.integrations.tools import TaskTools  # +
@@ -36,45 +35,37 @@ def research(question, attempt):
     return complete([{"role": "user", "content": question}])["content"] if MODEL else "Canberra"
 
 
-def chat(ledger, name, prompt):
+def chat(run, prompt):
     ask = complete if MODEL else scripted
-    tasks = tools.bind(ledger.agent(name))  # +
-    with ledger.transaction() as conn:
-        conn.execute("CREATE TABLE IF NOT EXISTS messages (chat, id, message)")
-        query = "SELECT id, message FROM messages WHERE chat = ? ORDER BY rowid"
-        history = {id: json.loads(message) for id, message in conn.execute(query, [name])}
+    messages = run.messages()  # +
 
-    def store(*entries):
-        with ledger.transaction() as conn:
-            for message, receipts in entries:
-                id = uuid4().hex
-                tasks.admit(receipts, message_id=id, conn=conn)  # +
-                row = name, id, json.dumps(message)
-                conn.execute("INSERT INTO messages VALUES (?, ?, ?)", row)
-                history[id] = message
+    def store(message, receipts=()):
+        run.store(message, receipts)  # +
+        messages.append(message)
 
-    def run_calls():
-        id, last = next(reversed(history.items()), (None, {}))
-        answers = []
-        for call in last.get("tool_calls", []):
+    def answer_calls():
+        """Run the calls of the model's last message that have no answer yet."""
+        place = max([n for n, m in enumerate(messages) if m["role"] == "assistant"], default=None)
+        calls = [] if place is None else messages[place].get("tool_calls", [])
+        for call in calls[len(messages) - 1 - (place or 0) :]:
             tool, arguments = call["function"]["name"], call["function"]["arguments"]
-            reply = tasks.call(tool, arguments, key=f"{id}:{call['id']}")  # +
+            reply = run.call(tool, arguments, key=f"message {len(messages)}")  # +
             message = {"role": "tool", "tool_call_id": call["id"], "content": reply.text}
-            answers.append((message, reply.receipts))  # +
-        store(*answers)
-        return answers
+            store(message, reply.receipts)  # +
+        return calls
 
-    run_calls()  # Those that a crash left with no answer.
-    store(({"role": "user", "content": prompt}, []))
+    answer_calls()  # Those that a crash cut short.
+    store({"role": "user", "content": prompt})
     while True:
-        if late := tasks.late():  # +
-            store(({"role": "user", "content": late.text}, late.receipts))  # +
-        said = ask(list(history.values()), tools=tools.for_openai())  # +
-        store((said, []))
-        if not run_calls():
+        if late := run.late():  # +
+            store({"role": "user", "content": late.text}, late.receipts)  # +
+        store(said := ask(messages, tools=tools.for_openai()))  # +
+        if not answer_calls():
+            run.finish(said["content"])  # +
             return said["content"]
 
 
 with Ledger("agents.db") as ledger, Worker(ledger, {"researcher": research}):  # +
-    print(chat(ledger, "plain", "Have the researcher find Australia's capital, and wait for it."))
+    with tools.run(ledger, "plain") as run:  # +
+        print(chat(run, "Have the researcher find Australia's capital, and wait for it."))
     assert {task.disposition for task in ledger.agent("plain").tasks()} == {"delivered"}

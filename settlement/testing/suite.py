@@ -39,7 +39,7 @@ def check(
     *,
     timeout: float = 60,
 ) -> list[str]:
-    """Raise `BrokenPromise` unless `loop` passes; return the steps at which it was killed.
+    """Raise `BrokenPromise` unless `loop` passes.
 
     It forks, so call it while no other threads are at work.
 
@@ -48,6 +48,9 @@ def check(
         url: A scratch database. The suite leaves its conversations there.
         scenarios: What to play.
         timeout: Seconds after which a process counts as hung.
+
+    Returns:
+        The steps at which it was killed.
     """
     kills: list[str] = []
     for scenario in scenarios:

@@ -424,7 +424,7 @@ def test_the_stock_savers_way_of_committing_does_not_matter(sqlite_url, graph, m
             conn.isolation_level = "IMMEDIATE"
         elif mode != "autocommit":
             conn.execute("BEGIN IMMEDIATE")
-        app = BackgroundTasks(TOOLS).attach(graph.compile(settling(stock, ledger)))
+        app = graph.compile(settling(stock, ledger))
         for _ in range(2):
             app.invoke(PROMPT, CHAT)
         conn.close()

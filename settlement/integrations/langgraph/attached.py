@@ -38,8 +38,6 @@ class _GraphRun:
             raise UsageError(f"this graph's checkpointer is on a {kind}; run it with {use}")
         if "thread_id" not in self.config["configurable"]:
             raise InvalidArgument('name the conversation: {"configurable": {"thread_id": ...}}')
-        if self._saver.stock:
-            await self._saver.stock.commit()
         prompted = input is not None and not isinstance(input, Command)
         ledger, thread = self._saver.ledger, thread_of(self.config)
         self._run = await RunSession.begin(stack, self._policy, ledger, thread, prompted)

@@ -257,8 +257,16 @@ def settling(saver: BaseCheckpointSaver[str], ledger: Ledger | AsyncLedger) -> L
     Args:
         saver: One of LangGraph's SQLite or PostgreSQL savers. Its `serde` is used too.
         ledger: An `AsyncLedger` for an async saver, else a `Ledger`.
+
+    Returns:
+        The checkpointer to compile the graph with.
+
+    Raises:
+        InvalidArgument: For any other saver, or the wrong kind of ledger.
     """
     stock = StockSaver(saver, ledger)
+    if isinstance(ledger, Ledger):
+        drive(stock.commit())
     made = LedgerSaver(ledger, serde=saver.serde)
     made.stock = stock
     return made

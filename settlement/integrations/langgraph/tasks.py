@@ -92,6 +92,15 @@ class BackgroundTasks:
 
         A run waits while another has the turn. If it fails, the agent is due again. With None
         for its input, it finishes a run that was cut short and answers what has come.
+
+        Args:
+            graph: One that was compiled with a `LedgerSaver`.
+
+        Returns:
+            A graph with all the same methods.
+
+        Raises:
+            InvalidArgument: If the graph has another checkpointer, or none.
         """
         return attached.attach(graph, self._policy(None), self._key)
 

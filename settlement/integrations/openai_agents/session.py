@@ -91,6 +91,9 @@ class LedgerSession(SessionABC):
             input: The user's message, a `RunState` to resume, or None to answer what has come.
             session: A session that wraps this one, such as a compacting one.
             options: The other arguments of `Runner.run`.
+
+        Returns:
+            The SDK's result, once the turn has ended.
         """
         async with self._turn(agent, input, session, options) as (running, arguments):
             result = await Runner.run(**arguments)
@@ -105,7 +108,11 @@ class LedgerSession(SessionABC):
         session: Session | None = None,
         **options: Any,
     ) -> StreamedRun:
-        """`Runner.run_streamed` as a turn. It takes the same arguments as `run`."""
+        """`Runner.run_streamed` as a turn. It takes the same arguments as `run`.
+
+        Returns:
+            The run, at once. It may still be waiting for its turn.
+        """
 
         async def run(on_begun: Callable[[RunResultStreaming], None]) -> None:
             async with self._turn(agent, input, session, options) as (running, arguments):
@@ -124,13 +131,16 @@ class LedgerSession(SessionABC):
         return StreamedRun(run)
 
     async def catch_up(self, context: object = None) -> bool:
-        """Store what has come since the last run, and say if there was anything.
+        """Store what has come since the last run.
 
         Only a program that calls `Runner` itself needs this: before each new run, but not
         before resuming one from a `RunState`.
 
         Args:
             context: The run's context, for the output guardrails of this session's tools.
+
+        Returns:
+            Whether there was anything.
         """
         session, delivery = await self._outermost(), self._bind(await self._agent())
         self._bound_run = None

@@ -27,6 +27,12 @@ class BoundTools:
             name: The tool's name.
             arguments: As the model gave them: a dict, or JSON text.
             key: `f"{assistant_message_id}:{tool_call_id}"`, since models reuse call ids.
+
+        Returns:
+            The text for the model, and the receipts to admit with it.
+
+        Raises:
+            KeyConflict: If `key` has already started other work.
         """
         return drive(self._session.call(name, arguments, key))
 
@@ -34,24 +40,51 @@ class BoundTools:
         """The results that nobody waited for. Call it before a model request, when no tool runs.
 
         Earlier replies that were not admitted count as dropped, and their results are offered
-        again, except for the receipts in `unstored`.
+        again.
+
+        Args:
+            unstored: The receipts of replies that are yet to be stored, and so are not dropped.
+
+        Returns:
+            A message for the model, or None if nothing has come.
         """
         return drive(self._session.late(unstored))
 
     def admit(
         self, receipts: Iterable[str], *, message_id: str, conn: object, exist_ok: bool = False
     ) -> list[Settlement]:
-        """Settle a reply's receipts in the transaction that stores its text."""
+        """Settle a reply's receipts in the transaction that stores its text.
+
+        Args:
+            receipts: Those of a `Reply`.
+            message_id: The id of the message that holds the reply's text.
+            conn: The connection whose transaction stores that message.
+            exist_ok: Allow receipts that are all in this same message already.
+
+        Returns:
+            Where each result ended up.
+
+        Raises:
+            AlreadySettled: If another run stored one first. Roll back, and reload.
+        """
         return drive(admit(self._session.agent, receipts, message_id, conn, exist_ok))
 
     def withhold(self, receipts: Iterable[str]) -> None:
-        """Settle as `withheld` the results of a reply that a guardrail kept from the model."""
+        """Settle as `withheld` the results of a reply that a guardrail kept from the model.
+
+        Args:
+            receipts: Those of the reply.
+        """
         drive(self._session.withhold(receipts))
 
     def unanswered(self, keys: Sequence[str]) -> list[str]:
-        """An answer for each stored call that will not be run again, by the key it was given.
+        """An answer for each stored call that will not be run again.
 
-        A `task_start` that got as far as its task is answered with the task's id.
+        Args:
+            keys: Those that the calls were given, or would have been.
+
+        Returns:
+            A text for each. A `task_start` that got as far as its task gets the task's id.
         """
         return drive(self._session.unanswered(keys))
 
@@ -133,6 +166,10 @@ class Run(_RunBlock, BoundTools):
     def store(self, message: object, receipts: Iterable[str] = ()) -> str:
         """Append a message to the agent's transcript and settle its receipts, in one commit.
 
+        Args:
+            message: Any value that the ledger can store.
+            receipts: Those of the reply whose text the message holds.
+
         Returns:
             The message's id, which is its key in `turn.transcript()`.
         """
@@ -143,6 +180,9 @@ class Run(_RunBlock, BoundTools):
 
         A call stays open while a task that was started for it is outstanding. That task's
         result makes the agent due, and the reply of that later run is the answer.
+
+        Args:
+            output: The reply. If the ledger cannot store it, those calls are `failed`.
         """
         drive(self._run.finish(output))
 

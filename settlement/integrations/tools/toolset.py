@@ -114,6 +114,9 @@ class TaskTools:
             agent: The conversation's name.
             prompted: Whether the run brings a message from the user. Only a run that does not
                 starts its tasks as children of the call that it answers.
+
+        Returns:
+            A block that gives the run, once it has the turn.
         """
         if isinstance(ledger, Ledger):
             return Run(self.policy, ledger, agent, prompted)

@@ -295,6 +295,9 @@ class Admin:
     def adopt(self, agent: str) -> bool:
         """Give this ledger a conversation from tables that it once shared with other ledgers.
 
+        Args:
+            agent: The conversation's name.
+
         Returns:
             True if it was moved now. A LangGraph thread moves when it is next used.
         """
@@ -309,6 +312,9 @@ class Admin:
             agent: The conversation's name.
             table: Where it is stored, which other ledgers in the database may have used too.
             text: What it says. The tasks that it mentions tell whose it is.
+
+        Returns:
+            False if it is another ledger's.
 
         Raises:
             UsageError: If that cannot be told, until `adopt` is called on one of the ledgers.

@@ -128,7 +128,7 @@ class TeamSession(TeamTools):
     async def _question(self, call: Call) -> Reply:
         asker = Address.of(call.caller)
         if not asker.is_below(self.address):
-            return Reply(wording.call(call), (call.id,))
+            return Reply(wording.call(call, self._room()), (call.id,))
         task = await self.roster.ledger.get((await self.roster.ledger.get(call.id)).parent or "")
         return Reply(wording.question(task.id, asker.member, call.input), (call.id,))
 

@@ -1,6 +1,7 @@
 """The same conversations on every framework, through real HTTP clients."""
 
 import asyncio
+import re
 from contextlib import suppress
 from itertools import pairwise
 
@@ -333,3 +334,21 @@ async def test_a_middleware_with_no_tools_offers_those_of_its_host(scene):
     await attach(graph, TOOLS.policy, "messages").ainvoke(*arguments)
     assert scene.provider.requests[0].tools == [spec.name for spec in TOOLS.specs]
     assert scene.tasks()[0].id in scene.provider.sent()[-1]
+
+
+@frameworks_only
+async def test_a_long_call_is_cut_to_the_budget_and_read_on(scene):
+    def read_on(request):
+        found = re.findall(r'task_id="(\w+)", offset=(\d+)', request.text)
+        if "The end." in request.text:
+            return "Read."
+        return [call("task_output", task_id=found[-1][0], offset=int(found[-1][1]))]
+
+    scene.queue()
+    asked = scene.outside.agent("asker").call("k", to="chat", input="é<" * 12_000 + "The end.")
+    scene.script(read_on, read_on, read_on)
+    assert await scene.run() == scene.outside.agent("asker").result(asked.id).value == "Read."
+    assert await scene.copies("é", "&lt;", "the findings") == [12_000, 12_000, 1]
+    framing = 200  # pydantic-ai puts a frame around a late message.
+    sizes = [len(message.text.encode()) for message in scene.provider.requests[-1].messages]
+    assert max(sizes) <= TOOLS.policy.max_bytes + framing

@@ -93,9 +93,12 @@ class RunSession(ToolSession):
             self._serving = [waiting[0].id]
         for call in waiting:
             if call.id in self._serving and call.id not in held:
+                text = wording.call(call, self._room())
                 if results is None:
-                    return Reply(wording.call(call), (call.id,))
-                text = f"{results.text}\n{wording.call(call)}"
+                    return Reply(text, (call.id,))
+                if len(text.encode()) > self._room(results.text):
+                    return replace(results, more=True)
+                text = f"{results.text}\n{text}"
                 return replace(results, text=text, receipts=(*results.receipts, call.id))
         return results
 
@@ -130,6 +133,13 @@ class RunSession(ToolSession):
     async def pause(self) -> None:
         """Keep results from waking an agent whose model cannot be asked until a human answers."""
         await resolved(self.agent.park([], timeout=_UNTIL_RESUMED))
+
+    async def _output(self, read: catalog.Read) -> Reply:
+        """A call that was cut is read on as a task's result is."""
+        for call in self._calls or await resolved(self.agent.calls()):
+            if call.id == read.task_id:
+                return Reply(wording.call(call, self._room(), read.offset or 0))
+        return await super()._output(read)
 
     async def _look_at_calls(self) -> None:
         is_first_look = self._calls is None

@@ -132,13 +132,24 @@ def interrupted(task_id: str | None) -> str:
     return "This call was interrupted, and gave no answer. Make it again if you still need it."
 
 
-def call(request: Call) -> str:
-    """Another agent's request."""
-    body = "" if request.input is None else flat(request.input)
-    return (
-        "Another agent asks the following, XML-escaped. Your final reply is sent to it as the "
-        f"answer.\n{_tag('agent_call', body, id=request.id, caller=request.caller)}"
-    )
+def call(request: Call, room: int, offset: int = 0) -> str:
+    """Another agent's request from byte `offset` on, or as much as fits and how to read on."""
+    whole = excerpts.printable("" if request.input is None else flat(request.input)).encode()
+
+    def text(body: str, end: int) -> str:
+        cut = (
+            f" Cut at byte {end} of {len(whole)}. For more, call "
+            f'task_output(task_id="{request.id}", offset={end}).'
+        )
+        return (
+            "Another agent asks the following, XML-escaped. Your final reply is sent to it as the "
+            f"answer.{cut * (end < len(whole))}\n"
+            + _tag("agent_call", body, id=request.id, caller=request.caller)
+        )
+
+    rest = whole[offset : offset + room].decode(errors="ignore")
+    start = excerpts.first_of_value(rest, room - len(text("", len(whole) - 1).encode()))
+    return text(start.text, offset + start.end)
 
 
 def question(task_id: str, target: str | None, text: object) -> str:

@@ -44,7 +44,7 @@ LIBRARY_TESTS = [
     "tests/producers/test_commands.py",
     "tests/producers/test_time_limits.py",
     "tests/settling/test_connections.py",
-    "tests/settling/test_recorder.py",
+    "tests/operations/test_application.py",
     "tests/settling/test_values.py",
     "tests/test_telemetry.py",
 ]

@@ -47,6 +47,9 @@ def test_the_settlement_of_a_preview_says_that_it_was_cut(p, reserve):
 @pytest.mark.parametrize("settle", ["admit", "dismiss"])
 def test_only_its_owner_settles_a_result_and_only_once_it_has_a_body(p, x, settle):
     p.open()
+    p.ids["wrong"] = identity.result_id(p.task.id, "failed")
+    with pytest.raises(UnknownInvocation, match="it has not ended"):
+        getattr(p, settle)("wrong")
     p.do(c.Announce, outcome="succeeded")
     with pytest.raises(NoResult):
         getattr(p, settle)()
@@ -55,7 +58,6 @@ def test_only_its_owner_settles_a_result_and_only_once_it_has_a_body(p, x, settl
         getattr(x, settle)()
     with pytest.raises(Fenced):
         getattr(p, settle)(turn="dead")
-    p.ids["wrong"] = identity.result_id(p.task.id, "failed")
     with pytest.raises(UnknownInvocation, match=f"its result is {p.task.result_id}"):
         getattr(p, settle)("wrong")
 

@@ -65,7 +65,8 @@ def test_an_invocations_last_event_is_impossible(log):
     state = InvocationState("inv_1")
     for event in log[:-1]:
         state = invocation.evolve(state, event)
-    with pytest.raises(CorruptLedger, match=f"{log[-1].TOPIC} cannot be event {len(log)} of inv_1"):
+    cause = f"event {len(log)} of inv_1, which is {state.state if log[:-1] else 'not opened'}"
+    with pytest.raises(CorruptLedger, match=f"{log[-1].TOPIC} cannot be {cause}"):
         invocation.evolve(state, log[-1])
 
 

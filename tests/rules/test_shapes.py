@@ -1,25 +1,22 @@
 """The words, blank states and value types that users and stored ledgers rely on."""
 
-import importlib
-import pkgutil
 from dataclasses import FrozenInstanceError, is_dataclass
 from enum import StrEnum
 from typing import get_args
 
 import pytest
 
-import projections
+import settlement
+from projections.stories import Span, Story
 from settlement import domain
 from settlement.domain import Decision, answers, vocabulary as v
 from settlement.domain.states import AgentState, InvocationState, Tally
-from settlement.domain.values import Error
 
-MODULES = [
-    importlib.import_module(f"projections.{module.name}")
-    for module in pkgutil.iter_modules(projections.__path__)
-]
-VALUES = {Error, Decision} | {
-    each for module in [*MODULES, answers] for each in vars(module).values() if is_dataclass(each)
+PUBLIC = [getattr(settlement, name) for name in settlement.__all__]
+VALUES = {
+    each
+    for each in [*PUBLIC, *vars(answers).values(), Decision, Span, Story]
+    if is_dataclass(each) and each.__module__.startswith(("projections", "settlement.domain"))
 }
 
 

@@ -41,6 +41,9 @@ class Disconnected(Unavailable):
 class Locked(Unavailable):
     """Another transaction holds a lock that was needed. Nothing was written."""
 
+    agents: Collection[str] = ()
+    """The ids of the agents of which one is held, if the lock is an agent's."""
+
 
 def ledger_closed() -> LedgerClosed:
     return LedgerClosed("the ledger is closed; open a new one")

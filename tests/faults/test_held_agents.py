@@ -11,6 +11,7 @@ from functools import partial
 import pytest
 
 from settlement import AsyncLedger, Ledger, Worker
+from settlement.ledger.engine import batcher
 from settlement.ledger.operations.waiting import _Wait
 from settlement.store.postgres.own_session import OwnSession
 from tests.faults.handoffs import hand_off
@@ -108,6 +109,18 @@ async def test_a_call_to_a_held_agent_holds_up_no_other_write_of_its_caller(url,
         assert not any(call.done() for call in calls)
         release()
         assert all(call.created for call in await asyncio.gather(*calls))
+
+
+@in_a_loop
+async def test_commands_that_met_a_brief_hold_still_share_a_commit(url, hold, monkeypatch):
+    monkeypatch.setattr(batcher, "_BRIEF_HOLD", 60)
+    async with AsyncLedger(url) as ledger:
+        release = hold("held")
+        opens = asyncio.gather(*[ledger.agent("held").open(str(n)) for n in range(60)])
+        while sql(url, WAITING) == [(0,)] or not ledger._engine.resources.backend.held:
+            await asyncio.sleep(0.01)
+        release()
+        assert len({task.opened_at for task in await opens}) < 20
 
 
 def test_a_held_agents_backlog_keeps_no_other_agents_deadline_from_passing(url, hold, advance):

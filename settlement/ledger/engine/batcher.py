@@ -9,14 +9,18 @@ from itertools import islice
 from typing import Any
 
 from settlement.concurrency.cleanup import with_cleanup
-from settlement.concurrency.runtime import Operation, T
+from settlement.concurrency.runtime import Operation, Runtime, T
 from settlement.domain.errors import Unavailable
+from settlement.domain.identity import family
 from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.ledger.engine.write import Command
 from settlement.store.group_commit import GroupCommit, Member
 from settlement.store.session import Locked
 
 MAX_BATCH = 200
+
+_BRIEF_HOLD = 0.3
+"""Seconds for which commands on a held agent stay together, before each waits by itself."""
 
 Commit = Callable[[Command[Any], float, bool], Operation[Any]]
 """Commits a command within a timeout, and impatiently or not."""
@@ -28,13 +32,13 @@ class CommandBatcher:
     It is only for commands that find invocations by id: a query would miss what is not yet saved.
     """
 
-    def __init__(self, commit: Commit, group: type[GroupCommit]) -> None:
-        self._commit, self._group = commit, group
+    def __init__(self, commit: Commit, group: type[GroupCommit], runtime: Runtime) -> None:
+        self._commit, self._group, self._runtime = commit, group, runtime
         self._alone: dict[str, object] = {}
         self._batches: dict[str, GroupCommit] = {}
 
     def write(self, agent: str, command: Command[T], timeout: float) -> Operation[T]:
-        """`agent` is any key that the commands on one agent share."""
+        """`agent` is the part of an id that an agent and its invocations share."""
 
         async def alone_or_batched() -> T:
             answer: T
@@ -53,14 +57,22 @@ class CommandBatcher:
         return with_cleanup(alone_or_batched(), leave)
 
     async def _batched(self, agent: str, command: Command[Any], timeout: float) -> Any:
-        give_up = time.monotonic() + timeout
-        batch = self._batches.get(agent) or self._batches.setdefault(agent, self._group(self._join))
-        try:
-            return await batch.submit(command, timeout)
-        except Locked:  # A batch waits for no lock, which only one of its commands might need.
-            if (left := give_up - time.monotonic()) <= 0:
-                raise
-        return await self._commit(command, left, False)
+        """A batch waits for no lock, which only one of its commands might need."""
+        started = time.monotonic()
+        while True:
+            batch = self._batches.get(agent) or self._new_batch(agent)
+            try:
+                return await batch.submit(command, timeout)
+            except Locked as locked:
+                if (waited := time.monotonic() - started) >= timeout:
+                    raise
+                if waited > _BRIEF_HOLD or [family(id) for id in locked.agents] != [agent]:
+                    break
+            await self._runtime.sleep(0.02)
+        return await self._commit(command, timeout - waited, False)
+
+    def _new_batch(self, agent: str) -> GroupCommit:
+        return self._batches.setdefault(agent, self._group(self._join))
 
     async def _join(self, members: Iterable[Member], timeout: float) -> None:
         group = list(islice(members, MAX_BATCH))

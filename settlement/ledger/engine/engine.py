@@ -69,7 +69,7 @@ class Engine:
         forks.per_process(self)
 
     def start_afresh(self) -> None:
-        self._batcher = CommandBatcher(self._commit, self._group)
+        self._batcher = CommandBatcher(self._commit, self._group, self.runtime)
         self._borrowed = SemaphorePerKey()
 
     def watch(self, *topics: str) -> Watch:

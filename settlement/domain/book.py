@@ -175,6 +175,9 @@ class Book(Contents):
         other.used, other.loaded = set(self.used), set(self.loaded)
         return other
 
+    def __copy__(self) -> Self:
+        return self.copy()
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Book):
             return NotImplemented

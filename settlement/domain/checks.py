@@ -58,6 +58,12 @@ def count(number: int, what: str, *, least: int = 1) -> int:
     return min(number, MAX_COUNT)
 
 
+def offset(number: int, what: str) -> int:
+    """A place in some output. A count may be cut down to `MAX_COUNT`, but this must stay true."""
+    count(number, what, least=0)
+    return min(number, 2**62)
+
+
 def choice(enum: type[E], value: object, what: str) -> E:
     if isinstance(value, enum):
         return value

@@ -395,11 +395,15 @@ Check = Callable[[Any, str], object]
 
 
 def _invocation(reference: object, what: str) -> str:
-    return invocation_of(reference)
+    return invocation_of(getattr(reference, "id", reference))
+
+
+def _result(reference: object, what: str) -> str:
+    return checked_name(getattr(reference, "id", reference), what)
 
 
 def _each(check: Check, given: object, what: str) -> tuple[object, ...]:
-    if isinstance(given, str):  # One counts as a batch of one, not of its letters.
+    if isinstance(given, str) or hasattr(given, "id"):  # One counts as a batch of one.
         given = [given]
     if not isinstance(given, Iterable):
         raise InvalidArgument(f"{what} must be a list, not {checks.shown(given)}")
@@ -409,11 +413,13 @@ def _each(check: Check, given: object, what: str) -> tuple[object, ...]:
 _CHECKS: Mapping[str, Check] = {
     **dict.fromkeys(("agent", "turn", "key", "kind", "target", "work_item"), checked_name),
     **dict.fromkeys(("message_id", "attempt", "reason", "trace"), checked_name),
-    **dict.fromkeys(("results", "written", "unwritten"), partial(_each, checked_name)),
+    **dict.fromkeys(("written", "unwritten"), partial(_each, checked_name)),
+    "results": partial(_each, _result),
     **dict.fromkeys(("id", "task_id", "parent"), _invocation),
     **dict.fromkeys(("ids", "tasks", "serving", "truncated"), partial(_each, _invocation)),
     **dict.fromkeys(("silence", "timeout", "delay"), checks.seconds),
-    **dict.fromkeys(("generation", "offset"), partial(checks.count, least=0)),
+    **dict.fromkeys(("offset", "cut_start", "cut_end", "kept_from"), checks.offset),
+    "generation": partial(checks.count, least=0),
     "lease": partial(checks.seconds, positive=True),
     "deadline": checks.deadline,
     "max_attempts": checks.count,

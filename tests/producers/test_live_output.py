@@ -60,3 +60,10 @@ def test_an_ending_without_a_value_carries_the_output_and_the_last_words(running
     note_output(attempt, 103, b"secret", cut=range(3, 100), kept_from=100)
     with pytest.raises(ResultErased):
         chat.output(id)
+
+
+def test_offsets_stay_true_after_gigabytes_of_output(running):
+    _, chat, attempt = running
+    far = 5 * 2**30
+    note_output(attempt, far, b"end", cut=range(3, far), kept_from=far)
+    assert [page[:2] for page in pages(chat, attempt.invocation.id)] == [(0, "abc"), (far, "end")]

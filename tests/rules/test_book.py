@@ -1,5 +1,6 @@
 """`Book` as a host meets it: commands, decisions, events as JSON, and bad input."""
 
+import copy
 import json
 import subprocess
 import sys
@@ -140,7 +141,17 @@ def test_values_are_taken_as_users_write_them():
     assert c.Open(agent="a", key="k", silence=10**5000).silence == 36_500 * 86_400
     earliest = datetime.min.replace(tzinfo=UTC)
     assert c.Open(agent="a", key="k", deadline=earliest).deadline == earliest
+    far = dict.fromkeys(("offset", "cut_start", "cut_end", "kept_from"), 2**40)
+    assert vars(c.NoteOutput(id=ID, attempt="a", chunk=b"", **far)).items() >= far.items()
     assert (OPEN.silence, OPEN.max_attempts) == (86_400, 1)
+
+
+def test_an_answer_or_a_state_stands_for_its_id():
+    book = Book()
+    book.handle(c.Publish(id=book.handle(OPEN, 0).answer), 0)
+    for results in (book.inbox("chat"), book.inbox("chat")[0]):
+        admit = c.Admit(agent="chat", results=results, message_id="m")
+        assert not copy.copy(book).handle(admit, 0).answer[0].duplicate
 
 
 def test_a_refusal_midway_leaves_nothing_behind(p, x):

@@ -7,7 +7,7 @@ from typing import Any
 from projections import pages, printed, rows, views
 from projections.views import AgentStatus, Call, Invocation, Output, Result
 from projections.waits import Budget, batch
-from settlement.domain import commands as c
+from settlement.domain import checks, commands as c
 from settlement.domain.contents import oldest_first
 from settlement.domain.errors import CorruptLedger, NoResult, ResultErased, unknown
 from settlement.domain.identity import agent_id, family
@@ -218,7 +218,7 @@ async def result(caller: Caller, reference: arguments.Reference) -> Result:
 async def output(
     caller: Caller, reference: arguments.Reference, offset: int, max_bytes: int
 ) -> Output:
-    offset = arguments.count(offset, "offset", least=0)
+    offset = checks.offset(offset, "offset")
     max_bytes = arguments.count(max_bytes, "max_bytes")
     engine = caller.engine
 

@@ -71,6 +71,8 @@ def forget(engine: Engine, agent: str) -> ForgetReport:
 
 
 class _Forgetting:
+    """One transaction that removes an agent's footprint."""
+
     def __init__(self, session: Session, footprint: Footprint) -> None:
         self._session, self._footprint = session, footprint
         self._removal, self._changes = Removal(session), Changes(topics={EVERYONE})

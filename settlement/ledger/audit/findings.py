@@ -32,6 +32,8 @@ class Problem:
 
 
 class Finding(NamedTuple):
+    """A problem, with what is needed to mend it if it is in a view."""
+
     problem: Problem
     owner: str | None = None
     """The agent whose lock guards the view, if the problem came of comparing with a view."""

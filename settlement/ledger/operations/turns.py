@@ -29,7 +29,7 @@ LOOK_EVERY = 0.5
 """Seconds between a blocked dispatcher's looks for what has timed out or lapsed."""
 
 
-class Begun(NamedTuple):
+class TurnContext(NamedTuple):
     """What a turn finds when it starts."""
 
     reason: Reason | None
@@ -65,7 +65,7 @@ class TurnLease:
         requester = Requester(agent.name, start.turn, start.bound_to, start.work_item)
         self.caller = Caller(engine, requester)
 
-    async def begin(self, make_handle: Callable[[Caller, Begun], T]) -> T:
+    async def begin(self, make_handle: Callable[[Caller, TurnContext], T]) -> T:
         if await self._engine.enclosing_block(None):
             raise NestedTransaction("start the turn first, and ledger.transaction() inside it")
         begun = await self._engine.take_leases([self._lease], self._take_agent)
@@ -73,10 +73,10 @@ class TurnLease:
         self._enclosure.enter(self._engine, (self.caller.requester, begun))
         return make_handle(self.caller, begun)
 
-    async def _take_agent(self, unit: UnitOfWork) -> Begun:
+    async def _take_agent(self, unit: UnitOfWork) -> TurnContext:
         found = await unit.handle(self._start)
         parked = found.park and await self._parked(unit, found.park, found.park_ending)
-        return Begun(found.reason, parked, list(found.serving))
+        return TurnContext(found.reason, parked, list(found.serving))
 
     async def _parked(self, unit: UnitOfWork, park: ParkState, ending: Reason | None) -> ParkedWait:
         """The wait with its tasks, which only its event lists."""

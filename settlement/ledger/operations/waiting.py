@@ -74,6 +74,8 @@ async def wait(
 
 
 class _Wait:
+    """One call of `wait`: it looks, ends what is overdue, sleeps, and looks again."""
+
     def __init__(
         self,
         caller: Caller,

@@ -57,6 +57,8 @@ CAST(:standing AS text), CAST(:snapshot AS text) WHERE true <also>
 
 
 class _Write(NamedTuple):
+    """The part of the statement that writes one kind of row."""
+
     columns: Sequence[str]
     sql: str
     few: int = 1

@@ -525,7 +525,7 @@ class Turn(Agent):
         serving: The ids of the calls that it serves.
     """
 
-    def __init__(self, caller: Caller, begun: turns.Begun) -> None:
+    def __init__(self, caller: Caller, begun: turns.TurnContext) -> None:
         super().__init__(caller)
         self.id = cast("str", caller.turn)
         self.binding, self.work_item = caller.requester.binding, caller.requester.work_item

@@ -14,7 +14,14 @@ from settlement.integrations.langgraph import BackgroundTasks, LedgerSaver
 from settlement.integrations.langgraph.attached import attach
 from settlement.integrations.tools import Reply
 from settlement.integrations.tools.runs import RunSession, hosted
-from tests.support.frameworks import FRAMEWORKS, PAUSED, CreateAgent, PlainLoop
+from tests.support.frameworks import (
+    FRAMEWORKS,
+    PAUSED,
+    CreateAgent,
+    OpenAIAgents,
+    PlainLoop,
+    PydanticAI,
+)
 from tests.support.helpers import is_postgres, sql
 from tests.support.provider import Stall, call
 from tests.support.scene import TOOLS, Scene, reached, start, until, wait
@@ -352,3 +359,31 @@ async def test_a_long_call_is_cut_to_the_budget_and_read_on(scene):
     framing = 200  # pydantic-ai puts a frame around a late message.
     sizes = [len(message.text.encode()) for message in scene.provider.requests[-1].messages]
     assert max(sizes) <= TOOLS.policy.max_bytes + framing
+
+
+@pytest.mark.parametrize("framework", [PydanticAI, OpenAIAgents, CreateAgent])
+async def test_subagents_that_wait_for_children_all_succeed_on_a_default_worker(scene):
+    async def subagent(input, attempt):
+        return await scene.run("Go.", attempt.invocation.id)
+
+    def step(request):
+        return "Found." if "Canberra" in request.text else [start(wait_seconds=60)]
+
+    scene.script(*[step] * 16)
+    await scene.chat.open_many([str(n) for n in range(8)], target="lead")
+    async with Worker(scene.ledger, {"lead": subagent, "researcher": lambda *_: "Canberra"}):
+        waited = await scene.chat.wait(mode="all")
+    assert [result.value for result in waited.results] == ["Found."] * 8
+
+
+@pytest.mark.parametrize("framework", [CreateAgent])
+async def test_every_way_to_run_an_attached_graph_takes_a_turn(scene):
+    graph, input, chat = (
+        scene.assistant.graph,
+        {"messages": ["Go."]},
+        {"configurable": {"thread_id": "chat"}},
+    )
+    await graph.abatch([input] * 2, chat)
+    assert [event async for event in graph.astream_events(input, chat, version="v2")]
+    assert [event async for event in await graph.astream_events(input, chat, version="v3")]
+    assert [(await scene.chat.status()).turns, await scene.copies("Go.")] == [4, [4]]

@@ -117,8 +117,8 @@ class LedgerLoop:
                     turn.store(reply.text, reply.receipts)
 
 
-def test_a_loop_whose_runs_are_turns_keeps_the_promise(url):
-    assert "settlement_transcripts" in "".join(check(LedgerLoop(), url))
+def test_a_loop_whose_runs_are_turns_keeps_the_promise(sqlite_url):
+    assert "settlement_transcripts" in "".join(check(LedgerLoop(), sqlite_url))
 
 
 class HidesErrorsFromItsTurn(LedgerLoop):

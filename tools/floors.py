@@ -20,7 +20,7 @@ from settlement.store.sqlite.file import OLDEST_SQLITE
 ROOT = Path(__file__).parents[1]
 BUILD = ROOT / "build" / "floors"
 
-FRAMEWORKS = ["pydantic-ai", "openai-agents", "langgraph"]
+FRAMEWORKS = ["pydantic-ai", "openai-agents", "langgraph", "mcp"]
 NOT_FOR_USERS = ["dev", "bench"]
 TOO_OLD_SQLITE = "3.34.0"
 
@@ -53,6 +53,7 @@ FRAMEWORK_TESTS = [
     "tests/integrations/test_langgraph.py",
     "tests/integrations/test_openai_agents.py",
     "tests/integrations/test_pydantic_ai.py",
+    "tests/mcp/test_server.py",
 ]
 FRAMEWORK_CASES = "not crash_suite and (not postgres or conformance or durability)"
 """Of the frameworks, only LangGraph's checkpointer has code of its own for PostgreSQL."""

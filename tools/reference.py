@@ -30,6 +30,7 @@ MODULES = (
     "settlement.integrations.pydantic_ai",
     "settlement.integrations.openai_agents",
     "settlement.integrations.langgraph",
+    "settlement.integrations.mcp",
     "settlement.testing",
     "settlement.testing.strategies",
 )

@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from settlement.integrations.tools import shell
+from settlement.integrations.tools.remote import RemoteTarget
 
 SHELL = "shell"
 
@@ -42,11 +43,20 @@ class Policy:
     max_bytes: int
     deadline: float | None
     max_attempts: int
+    remote: Mapping[str, RemoteTarget] = field(default_factory=dict)
 
     @property
     def targets(self) -> dict[str, str]:
         commands = {} if self.shell is None else {SHELL: shell.description(shell.find())}
-        return {**self.subagents, **self.agents, **commands}
+        remote = {name: target.description for name, target in self.remote.items()}
+        return {**self.subagents, **self.agents, **remote, **commands}
+
+    @property
+    def arguments(self) -> "Mapping[str, type[Arguments]]":
+        """The tools on offer. Only remote targets ask questions."""
+        return {
+            name: model for name, model in ARGUMENTS.items() if self.remote or model is not Answer
+        }
 
     @property
     def reply_bytes(self) -> int:
@@ -118,6 +128,16 @@ class Cancel(Arguments):
     task_id: TaskId
 
 
+def _answer(given: object) -> object:
+    return json.dumps(given) if isinstance(given, bool | int | float) else _text(given)
+
+
+class Answer(Arguments):
+    question_id: TaskId = Field(validation_alias=AliasChoices("question_id", "id", "task_id"))
+    answer: Annotated[str, BeforeValidator(_answer)] = ""
+    decline: bool = False
+
+
 class Message(Arguments):
     task_id: TaskId
     message: Text = Field(validation_alias=AliasChoices("message", "input", "text"))
@@ -133,6 +153,7 @@ ARGUMENTS: dict[str, type[Arguments]] = {
     "task_output": Read,
     "task_list": List,
     "task_cancel": Cancel,
+    "task_answer": Answer,
 }
 
 
@@ -176,7 +197,7 @@ def explaining(name: str, parameters: Iterable[str]) -> Iterator[None]:
 
 def _spec(name: str, description: str, **properties: dict[str, Any]) -> Spec:
     fields = (ARGUMENTS | TEAM_ARGUMENTS)[name].model_fields
-    required = [key for key, field in fields.items() if field.is_required()]
+    required = [key for key, info in fields.items() if info.is_required()]
     schema = {"type": "object", "properties": properties, "required": required}
     return Spec(name, description, schema | {"additionalProperties": False})
 
@@ -225,7 +246,17 @@ def specs(policy: Policy) -> list[Spec]:
         ),
         _spec("task_list", "List this conversation's background tasks and where each stands."),
         _spec("task_cancel", "Stop a task, and the tasks that it started.", task_id=task_id),
+        *[ANSWER_SPEC] * bool(policy.remote),
     ]
+
+
+ANSWER_SPEC = _spec(
+    "task_answer",
+    "Answer a question that a task has asked. If the decision is your user's, ask them first.",
+    question_id=_field("string", "The id of the task_question."),
+    answer=_field("string", "A JSON object that fits the question's schema."),
+    decline=_field("boolean", "Refuse to answer."),
+)
 
 
 TEAM_SPECS = [

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Literal, NamedTuple
@@ -12,6 +12,7 @@ from settlement import (
     Agent,
     AgentStatus,
     AsyncAgent,
+    InvalidArgument,
     Invocation,
     Kind,
     NotOwner,
@@ -21,11 +22,12 @@ from settlement import (
     State,
     UnknownInvocation,
     UnstorableValue,
+    Waited,
     start_command,
     start_command_async,
 )
 from settlement.integrations.blocking import resolved
-from settlement.integrations.tools import catalog, shell, wording
+from settlement.integrations.tools import catalog, remote, shell, wording
 from settlement.integrations.tools.catalog import Mistake, Policy
 from settlement.integrations.tools.patterns import Search
 from settlement.integrations.tools.reading import Reader
@@ -82,6 +84,15 @@ def storable_key(key: str) -> str:
     if not isinstance(key, str) or (len(key) <= 1024 and key == wording.printable(key)):
         return key
     return sha256(key.encode(errors="surrogatepass")).hexdigest()
+
+
+@contextmanager
+def _as_mistake() -> Iterator[None]:
+    """Tell the model why a remote target has refused what it wrote."""
+    try:
+        yield
+    except InvalidArgument as refusal:
+        raise Mistake(f"Not done: {wording.escaped(str(refusal))}.") from None
 
 
 def _result_ids(receipts: Iterable[str]) -> set[str]:
@@ -141,7 +152,7 @@ class ToolSession:
     async def _carry_out(
         self, name: str, given: str | Mapping[str, object] | None, key: str
     ) -> Reply:
-        match catalog.parse(name, given):
+        match catalog.parse(name, given, self.policy.arguments):
             case catalog.Start() as start:
                 return await self._start(start, key)
             case catalog.Wait() as wait:
@@ -152,6 +163,8 @@ class ToolSession:
                 await resolved(self.agent.cancel(task_id))
                 found = await self._collect([task_id], "any", 0)
                 return await self._reply(found, otherwise="That task had already ended.")
+            case catalog.Answer() as answer:
+                return await self._answer(answer)
             case _:
                 return await self._list()
 
@@ -228,6 +241,16 @@ class ToolSession:
                     key, to=target, input=start.input, parent=parent, deadline=policy.deadline
                 )
             )
+        if target in policy.remote:
+            with _as_mistake():
+                return await policy.remote[target].start(
+                    agent,
+                    key,
+                    start.input,
+                    parent=parent,
+                    deadline=policy.deadline,
+                    max_attempts=policy.max_attempts,
+                )
         if target != catalog.SHELL or policy.shell is None:
             raise Mistake(f"There is no target {target!r:.80}. Use: {', '.join(policy.targets)}.")
         if any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in start.input):
@@ -237,6 +260,15 @@ class ToolSession:
         if isinstance(agent, AsyncAgent):
             return await start_command_async(agent, key, argv, **options)
         return start_command(agent, key, argv, **options)
+
+    async def _answer(self, answer: catalog.Answer) -> Reply:
+        # Answers are kept with the agent that was asked, so any target can store one.
+        target = next(iter(self.policy.remote.values()))
+        with _as_mistake():
+            given = None if answer.decline else answer.answer
+            await target.answer(self.agent, answer.question_id, given)
+        self.empty_waits = 0
+        return Reply("Sent. The task goes on; call task_wait when you need its result.")
 
     async def _wait(self, wait: catalog.Wait) -> Reply:
         timeout = self._patience(wait.timeout_seconds)
@@ -356,9 +388,7 @@ class ToolSession:
         give_up = time.monotonic() + min(timeout, self.policy.max_wait)
         while True:
             left = max(give_up - time.monotonic(), 0)
-            waited = await resolved(
-                self.agent.wait(ids, mode=mode, timeout=left, max_bytes=self.policy.max_bytes)
-            )
+            waited = await self._wait_in_ledger(ids, mode, left)
             with self._lock:
                 fresh = [result for result in waited.results if result.id not in self._handed_out]
                 self._handed_out.update([result.id for result in fresh])
@@ -372,6 +402,16 @@ class ToolSession:
             ]
             if not ids:
                 return _NOTHING
+
+    async def _wait_in_ledger(
+        self, ids: Sequence[str] | None, mode: Literal["any", "all"], timeout: float
+    ) -> Waited:
+        agent, max_bytes = self.agent, self.policy.max_bytes
+        if not self.policy.remote:
+            return await resolved(agent.wait(ids, mode=mode, timeout=timeout, max_bytes=max_bytes))
+        return await remote.wait_for_results_or_questions(
+            agent, ids, mode, timeout, max_bytes, self._handed_out
+        )
 
     async def _reply(
         self, found: Collected, otherwise: str = "", *, before: str = "", room: int | None = None

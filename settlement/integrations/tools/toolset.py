@@ -1,12 +1,13 @@
 """What a model may start, and within which limits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any, overload
 
 from settlement import Agent, AsyncAgent, AsyncLedger, CommandOptions, InvalidArgument, Ledger
 from settlement.integrations.tools import catalog
 from settlement.integrations.tools.binding import AsyncBoundTools, AsyncRun, BoundTools, Run
+from settlement.integrations.tools.remote import RemoteTarget
 from settlement.integrations.tools.session import ToolSession
 
 Duration = float | timedelta
@@ -18,6 +19,8 @@ class TaskTools:
     Args:
         subagents: What each `Worker` target is for, by name. The model reads this.
         agents: Likewise for existing agents that may be called.
+        remote: Tools of MCP servers: a `RemoteTools`, or some of its tools. They bring a sixth
+            tool, `task_answer`.
         shell: True lets the model run any shell command, with this process's rights and a clean
             environment. A dict does too, and gives options for `start_command`; its `env` is
             added to that environment.
@@ -26,6 +29,7 @@ class TaskTools:
         max_bytes: The size of a whole reply, in UTF-8. Below 1,024 it limits only the results.
         deadline: How long a task may take before it is `timed_out`.
         max_attempts: How many workers may take a subagent's task, if they die or shut down.
+            Also how often a remote call that gets no answer may be sent.
     """
 
     def __init__(
@@ -33,6 +37,7 @@ class TaskTools:
         subagents: Mapping[str, str] | None = None,
         *,
         agents: Mapping[str, str] | None = None,
+        remote: Iterable[RemoteTarget] = (),
         shell: bool | Mapping[str, Any] = False,
         max_wait: Duration = 120,
         empty_waits: int = 2,
@@ -40,6 +45,7 @@ class TaskTools:
         deadline: Duration | None = None,
         max_attempts: int = 1,
     ) -> None:
+        remote = _remote(remote)
         self.policy = policy = catalog.Policy(
             _described(subagents, "subagents"),
             _described(agents, "agents"),
@@ -49,8 +55,10 @@ class TaskTools:
             checked_count(max_bytes, "max_bytes"),
             None if deadline is None else checked_seconds(deadline, "deadline"),
             checked_count(max_attempts, "max_attempts"),
+            {target.name: target for target in remote},
         )
         names = [*policy.subagents, *policy.agents, *[catalog.SHELL] * (policy.shell is not None)]
+        names += [target.name for target in remote]
         if not names:
             raise InvalidArgument("the model could start nothing; give subagents, agents or shell")
         if twice := [name for name in names if names.count(name) > 1]:
@@ -58,7 +66,7 @@ class TaskTools:
         self.specs = catalog.specs(policy)
 
     def __contains__(self, name: object) -> bool:
-        return name in catalog.ARGUMENTS
+        return any(spec.name == name for spec in self.specs)
 
     def for_openai(self) -> list[dict[str, Any]]:
         """The `tools` of OpenAI's Chat Completions API."""
@@ -147,6 +155,13 @@ def _described(targets: Mapping[str, str] | None, what: str) -> dict[str, str]:
     ):
         return dict(targets)
     raise InvalidArgument(f"{what} must be a dict from name to description, both text")
+
+
+def _remote(given: Iterable[RemoteTarget]) -> list[RemoteTarget]:
+    targets = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(target, RemoteTarget) for target in targets):
+        raise InvalidArgument("remote must be a RemoteTools, or a list of RemoteTool")
+    return targets
 
 
 def _shell(shell: bool | Mapping[str, Any]) -> dict[str, Any] | None:

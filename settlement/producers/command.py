@@ -79,7 +79,14 @@ def start_command(
 async def start_command_async(
     agent: AsyncAgent, key: str, argv: Argv, **options: Unpack[CommandOptions]
 ) -> Invocation:
-    """`start_command` for an `AsyncAgent`."""
+    """`start_command` for an `AsyncAgent`.
+
+    Args:
+        agent, key, argv, options: As for `start_command`, whose errors it raises too.
+
+    Returns:
+        The invocation.
+    """
     return await agent._run(_start(agent._caller, key, argv, options))
 
 

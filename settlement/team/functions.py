@@ -58,7 +58,14 @@ class TaskContext:
         return self._attempt.cancelled
 
     def progress(self, note: object) -> Any:
-        """Tell the model and `Team.updates` how far the work is. In an async function, await it."""
+        """Tell the model and `Team.updates` how far the work is. In an async function, await it.
+
+        Args:
+            note: Any value that can be stored.
+
+        Returns:
+            In an async function, an awaitable.
+        """
         with suppress(RuntimeError):
             if asyncio.get_running_loop() is self._loop:
                 return self._store(note)

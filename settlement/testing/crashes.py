@@ -63,6 +63,9 @@ def crash_point(name: str) -> None:
 
     Commits through sqlite3, aiosqlite and psycopg are steps already. Call this before any other
     durable write, such as one to a file or through asyncpg.
+
+    Args:
+        name: Tells this step from the others in the suite's report.
     """
     if _counter and not getattr(_thread, "spared", False):
         _counter.reach(name)

@@ -27,6 +27,7 @@ class Scenario:
 
     @property
     def name(self) -> str:
+        """The name of the function that plays it."""
         return self.play.__name__
 
 

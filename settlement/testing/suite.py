@@ -24,12 +24,27 @@ class Loop(Protocol):
     """An agent loop. Either method may be async, and opens and closes what it needs."""
 
     def run(self, run: Run, /) -> object:
-        """Load the conversation, and run it to the model's answer."""
+        """Load the conversation, and run it to the model's answer.
+
+        Args:
+            run: What to run, with the scripted model to use.
+
+        Returns:
+            Anything, which is ignored; or an awaitable, which is awaited.
+        """
 
     def transcript(
         self, url: str, conversation: str, /
     ) -> Sequence[str] | Awaitable[Sequence[str]]:
-        """The text of each stored message."""
+        """Read a conversation as it is stored.
+
+        Args:
+            url: The ledger's location.
+            conversation: The conversation's name.
+
+        Returns:
+            The text of each message.
+        """
 
 
 def check(

@@ -136,7 +136,11 @@ class LedgerSaver(BaseCheckpointSaver[str]):
         await self._await(self._put_writes(config, writes, task_id, task_path))
 
     def delete_thread(self, thread_id: str) -> None:
-        """Delete a thread's checkpoints. Its tasks go on; `Agent.reset` ends them."""
+        """Delete a thread's checkpoints. Its tasks go on; `Agent.reset` ends them.
+
+        Args:
+            thread_id: The thread's id, which is also its agent's name.
+        """
         self._block(self._delete(str(thread_id)))
 
     async def adelete_thread(self, thread_id: str) -> None:

@@ -108,7 +108,10 @@ class LedgerSession(SessionABC):
         session: Session | None = None,
         **options: Any,
     ) -> StreamedRun:
-        """`Runner.run_streamed` as a turn. It takes the same arguments as `run`.
+        """`Runner.run_streamed` as a turn.
+
+        Args:
+            agent, input, session, options: As for `run`.
 
         Returns:
             The run, at once. It may still be waiting for its turn.
@@ -148,7 +151,11 @@ class LedgerSession(SessionABC):
         return await delivery.tell_of_unknown_tasks(session) or bool(late)
 
     async def digest(self) -> str:
-        """The outstanding tasks in a few lines, for a compacted prompt."""
+        """Sum up the outstanding tasks, for a compacted prompt.
+
+        Returns:
+            A few lines; empty if there are none.
+        """
         return await self._toolset.bind(self._ledger.agent(self.session_id)).digest()
 
     async def get_items(
@@ -164,12 +171,23 @@ class LedgerSession(SessionABC):
             await await_session_mutation(self._add(items))
 
     async def pop_item(self, *, wrapper: Wrapper = None) -> TResponseInputItem | None:
-        """Take back the last item. A result in it stays settled and readable."""
+        """Take back the last item. A result in it stays settled and readable.
+
+        Args:
+            wrapper: The run's context, which the SDK passes. It is not used.
+
+        Returns:
+            The item, or None if there is none.
+        """
         item: TResponseInputItem | None = await self._items.pop()
         return item
 
     async def clear_session(self, *, wrapper: Wrapper = None) -> None:
-        """Delete the items. Tasks go on, since compaction clears too; `Agent.reset` ends them."""
+        """Delete the items. Tasks go on, since compaction clears too; `Agent.reset` ends them.
+
+        Args:
+            wrapper: The run's context, which the SDK passes. It is not used.
+        """
         await self._items.clear()
 
     async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:

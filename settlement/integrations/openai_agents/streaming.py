@@ -39,7 +39,11 @@ class StreamedRun:
         return self._begin().__await__()
 
     async def stream_events(self) -> AsyncIterator[StreamEvent]:
-        """The run's events. When they end, so has its turn."""
+        """Follow the run. When its events end, so has its turn.
+
+        Returns:
+            An iterator of the SDK's events.
+        """
         await self._begin()
         if not self._begun.done():
             return
@@ -55,7 +59,11 @@ class StreamedRun:
         await self._task
 
     def cancel(self, mode: Literal["immediate", "after_turn"] = "immediate") -> None:
-        """Stop the run as the SDK does, or stop waiting for the turn."""
+        """Stop the run as the SDK does, or stop waiting for the turn.
+
+        Args:
+            mode: Whether to stop at once, or after the SDK's current step.
+        """
         if self._begun.done():
             self._begun.result().cancel(mode)
         else:

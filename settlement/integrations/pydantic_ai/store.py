@@ -128,7 +128,14 @@ class LedgerStore(ConversationStore):
         return loaded
 
     async def open(self, conversation_id: str) -> Conversation:
-        """The stored conversation, or a new one with this id."""
+        """Load a conversation, or begin one.
+
+        Args:
+            conversation_id: Its id, which is also its agent's name.
+
+        Returns:
+            The stored conversation, or a new one with this id.
+        """
         return await self.load(conversation_id) or Conversation(conversation_id=conversation_id)
 
     async def read_record(self, conversation_id: str) -> ConversationRecord | None:
@@ -213,7 +220,15 @@ class LedgerStore(ConversationStore):
         return changed
 
     async def delete_record(self, conversation_id: str, *, expected_revision: str) -> None:
-        """Delete a conversation and its messages. Its tasks go on, and forks have their copies."""
+        """Delete a conversation and its messages. Its tasks go on, and forks have their copies.
+
+        Args:
+            conversation_id: The conversation's id.
+            expected_revision: The revision that it must still have.
+
+        Raises:
+            ConversationConflict: It has changed since.
+        """
         transcript = self._transcript(conversation_id)
         text, _ = await self._current(conversation_id, expected_revision)
         async with self.ledger.transaction() as conn:

@@ -89,7 +89,11 @@ class BoundTools:
         return drive(self._session.unanswered(keys))
 
     def digest(self) -> str:
-        """The outstanding tasks in a few lines, for a compacted prompt; empty if there are none."""
+        """Sum up the outstanding tasks, for a compacted prompt.
+
+        Returns:
+            A few lines; empty if there are none.
+        """
         return drive(self._session.digest())
 
 
@@ -160,7 +164,11 @@ class Run(_RunBlock, BoundTools):
         return cast("Turn", self._run.agent)
 
     def messages(self) -> list[Any]:
-        """What `store` has stored in this run and all earlier ones, oldest first."""
+        """Read what `store` has stored in this run and all earlier ones.
+
+        Returns:
+            The messages, oldest first.
+        """
         return [entry.value for entry in self.turn.transcript().read()]
 
     def store(self, message: object, receipts: Iterable[str] = ()) -> str:

@@ -69,7 +69,11 @@ class TaskTools:
         return any(spec.name == name for spec in self.specs)
 
     def for_openai(self) -> list[dict[str, Any]]:
-        """The `tools` of OpenAI's Chat Completions API."""
+        """Describe the tools for OpenAI's Chat Completions API.
+
+        Returns:
+            The value of its `tools`.
+        """
         return [
             {
                 "type": "function",
@@ -83,11 +87,19 @@ class TaskTools:
         ]
 
     def for_openai_responses(self) -> list[dict[str, Any]]:
-        """The `tools` of OpenAI's Responses API."""
+        """Describe the tools for OpenAI's Responses API.
+
+        Returns:
+            The value of its `tools`.
+        """
         return [{"type": "function", **t["function"], "strict": False} for t in self.for_openai()]
 
     def for_anthropic(self) -> list[dict[str, Any]]:
-        """The `tools` of Anthropic's Messages API."""
+        """Describe the tools for Anthropic's Messages API.
+
+        Returns:
+            The value of its `tools`.
+        """
         return [
             {"name": s.name, "description": s.description, "input_schema": s.parameters}
             for s in self.specs
@@ -100,7 +112,17 @@ class TaskTools:
     def bind(self, agent: AsyncAgent) -> AsyncBoundTools: ...
 
     def bind(self, agent: Agent | AsyncAgent) -> BoundTools | AsyncBoundTools:
-        """The tools of an agent or turn, for one run of its loop."""
+        """Make the tools of an agent, for one run of its loop.
+
+        Args:
+            agent: An agent or a turn, blocking or async.
+
+        Returns:
+            `BoundTools`, or `AsyncBoundTools` for an async handle.
+
+        Raises:
+            InvalidArgument: It is not an agent's handle.
+        """
         if not isinstance(agent, Agent | AsyncAgent):
             raise InvalidArgument(f"bind takes ledger.agent(name), not a {type(agent).__name__}")
         session = ToolSession(self.policy, agent)

@@ -27,6 +27,7 @@ class VerifyReport:
 
     @property
     def ok(self) -> bool:
+        """True if there are no problems."""
         return not self.problems
 
 

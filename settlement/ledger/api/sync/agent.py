@@ -287,6 +287,9 @@ class Agent:
 
         It never ends. Changes that come close together may give one status. A result, the end
         of a turn and a call during one are noticed at once, other changes within half a second.
+
+        Returns:
+            An iterator of the statuses.
         """
         watch = watching.StatusWatch(self._caller)
         while True:

@@ -12,6 +12,11 @@ from tests.support import postgres
 from tests.support.bridge import Bridge
 from tests.support.helpers import Transcript
 
+# Set before any framework is imported, so that none sends anything anywhere, in any process.
+os.environ["PYDANTIC_AI_NO_VERSION_CHECK"] = "1"
+os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
+os.environ["LANGSMITH_TRACING"] = "false"
+
 _SEEDED = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
 # Shrinking a long history takes minutes, so only the thorough profile does it.
 settings.register_profile("quick", **_SEEDED, phases=[Phase.explicit, Phase.generate])

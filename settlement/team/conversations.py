@@ -95,7 +95,7 @@ async def answer(roster: Roster, agent: AsyncAgent) -> Any:
     if ending["kind"] == Phase.FAILED:
         error = Error(**ending["error"])
         raise AgentFailed(f"the lead of {agent.name!r} failed with {error}", error)
-    return roster.typed(ending["member"], ending["value"])
+    return await roster.typed(ending["member"], ending["value"], agent.name)
 
 
 async def stop(roster: Roster, agent: AsyncAgent) -> None:

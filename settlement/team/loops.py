@@ -87,7 +87,9 @@ class LoopDriver:
 
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
-        self.output_type = getattr(loop, "output_type", None)
+
+    async def output_type(self, agent: str) -> None:
+        """Only `Team.add` can say."""
 
     async def run(self, session: TeamSession, deps: object) -> object:
         session.streams = False  # Whether it streams is the loop's own affair.

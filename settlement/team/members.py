@@ -12,7 +12,7 @@ from settlement import AsyncLedger, InvalidArgument
 from settlement.integrations.tools import Spec, TaskTools, catalog
 from settlement.team.addresses import MEMBER_NAME
 from settlement.team.deltas import Deltas
-from settlement.team.functions import Function
+from settlement.team.functions import Function, adapter_for
 
 if TYPE_CHECKING:
     from settlement.team.session import TeamSession
@@ -37,7 +37,8 @@ class Limits:
 class Driver(Protocol):
     """Runs one framework's agent from its stored transcript to its next output."""
 
-    output_type: Any
+    async def output_type(self, agent: str, /) -> Any:
+        """The type of the outputs, if it is known. The ledger's `agent` has given one."""
 
     async def run(self, session: TeamSession, deps: object, /) -> object:
         """Return the output, or an `Approval`."""
@@ -89,9 +90,11 @@ class Roster:
             tools = self._tools[member.name, is_subagent] = self._build_tools(member, is_subagent)
         return tools
 
-    def typed(self, name: str | None, value: object) -> Any:
-        """A member's stored output, as the type that the member declares."""
+    async def typed(self, name: str | None, value: object, agent: str | None) -> Any:
+        """An output that a member has stored as this agent, with its type again."""
         member = self.agents.get(name or "") or self.functions.get(name or "")
+        if isinstance(member, Member) and not member.output and value is not None:
+            member.output = adapter_for(await member.driver.output_type(agent or ""))
         if not (member and member.output):
             return value
         try:

@@ -116,7 +116,7 @@ class Team:
             list(dict.fromkeys(delegate for delegate in given if isinstance(delegate, str))),
             tools[0] if tools else None,
             deps,
-            adapter_for(output_type or driver.output_type),
+            adapter_for(output_type),
         )
 
     @overload
@@ -286,7 +286,8 @@ class Team:
         result = await self.ledger.agent(task.agent).result(task_id)
         if result.error:
             raise AgentFailed(f"task {task_id} ended with {result.error}", result.error)
-        return self._roster.typed(Address.of(task.target or "").member or task.target, result.value)
+        member = Address.of(task.target or "").member or task.target
+        return await self._roster.typed(member, result.value, task.target)
 
     async def usage(self, conversation: str) -> Usage:
         """The model requests and tokens of the lead and of all that was ever started under it."""

@@ -146,7 +146,7 @@ class _Reader:
             requests = [ApprovalRequest(**request) for request in ending["value"]]
             return replace(update, id=entry.turn, value=requests, parent=ending["call"])
         error = Error(**ending["error"]) if "error" in ending else None
-        value = self._roster.typed(ending.get("member"), ending.get("value"))
+        value = await self._roster.typed(ending.get("member"), ending.get("value"), entry.agent)
         return replace(update, value=value, error=error)
 
     async def _task_event(self, entry: TrailEntry) -> Update | None:
@@ -170,7 +170,8 @@ class _Reader:
             result = await self._ledger.agent(task.agent).result(task)
         except ResultErased:
             return replace(update, value=None)
-        return replace(update, value=self._roster.typed(target, result.value), error=result.error)
+        value = await self._roster.typed(target, result.value, task.target)
+        return replace(update, value=value, error=result.error)
 
     async def _note(self, entry: TrailEntry) -> object:
         id = cast("str", entry.invocation_id)

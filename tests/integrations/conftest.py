@@ -1,6 +1,5 @@
 import asyncio
 import inspect
-import os
 from contextlib import closing, nullcontext
 
 import pytest
@@ -9,11 +8,6 @@ from settlement import Ledger
 from settlement.integrations.tools import TaskTools
 from settlement.testing.stage import Stage
 from tests.support.provider import Provider
-
-# Set before any framework is imported, so that none of them sends anything anywhere.
-os.environ["PYDANTIC_AI_NO_VERSION_CHECK"] = "1"
-os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
-os.environ["LANGSMITH_TRACING"] = "false"
 
 
 @pytest.fixture

@@ -64,9 +64,8 @@ class Delivery:
             heading = (
                 f"You have started these tasks; do not start them again. {wording.DATA_NOTICE}"
             )
-            await self._store(
-                session, Reply(f"{heading}\n{wording.tasks(unknown, status.as_of, _LIST_BYTES)}")
-            )
+            listing = await self.tasks._listing(heading, unknown, _LIST_BYTES)
+            await self._store(session, Reply(listing))
         return bool(unknown)
 
     async def bring_late(

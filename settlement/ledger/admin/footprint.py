@@ -14,6 +14,8 @@ from settlement.store.scan import fetch
 from settlement.store.session import Session
 
 _INVOCATION_ID = re.compile("inv_[0-9a-f]{38}")
+_IN_A_TEAM = r"[^@]+#\d+\.[0-9a-f]{24}@"
+"""What comes before the conversation's name in the name of a team's subagent."""
 
 
 def histories(session: Session, ids: Iterable[str]) -> Iterator[History]:
@@ -41,12 +43,13 @@ class Footprint:
         self.concerned: set[str] = set()
         self._session = session
         named = [each for (each,) in fetch(session, audit_queries.AGENTS_NAMED_FOR_TASKS)]
-        joining = {name}
+        joining, subagent = {name}, re.compile(_IN_A_TEAM + re.escape(name))
         while joining:
             self.agents |= joining
             self.concerned |= joining
             self._add([id for each in joining for id in self._opened_by(each)])
             for_a_task = {each for each in named if self._is_named_for_a_task(each)}
+            for_a_task.update(filter(subagent.fullmatch, self.concerned))
             others = self.concerned - self.agents - for_a_task
             joining = for_a_task - self.agents | set(filter(self._only_served, others))
         for call in chain.from_iterable(map(self._calls_to, self.agents)):

@@ -41,16 +41,22 @@ class _Callbacks(AsyncCallbackHandler):
 class Driver:
     """Runs a copy of the graph on the ledger's checkpointer."""
 
-    output_type = None
-
     def __init__(self, graph: object, ledger: AsyncLedger, options: Mapping[str, Any]) -> None:
         if not isinstance(graph, Pregel):
             raise InvalidArgument(f"add a compiled graph, not a {type(graph).__name__}")
         self._options = dict(options)
         self._key = self._options.pop("messages_key", "messages")
         self._config = self._options.pop("config", None)
+        self._output_type: type | None = None
         on_ledger = graph.copy({"checkpointer": LedgerSaver(ledger)})
         self._graph = attached.attach(on_ledger, NO_TARGETS, self._key)
+
+    async def output_type(self, agent: str) -> Any:
+        """A graph does not declare it, but its outputs have it, and so do its checkpoints."""
+        if not self._output_type:
+            state = await self._graph.aget_state({"configurable": {"thread_id": agent}})
+            self._output_type = type(state.values.get("structured_response") or "")
+        return self._output_type
 
     async def run(self, session: TeamSession, deps: object) -> object:
         thread: RunnableConfig = {"configurable": {"thread_id": session.agent.name}}
@@ -66,8 +72,10 @@ class Driver:
             return Approval([request for i in state.interrupts for request in _requests(i)])
         if state.next:
             raise InvalidArgument("a team cannot resume a breakpoint; pause with interrupt()")
+        if structured := state.values.get("structured_response"):
+            return structured
         reply = last_reply(list(messages_in(state.values.get(self._key))))
-        return state.values.get("structured_response") or (str(reply.text) if reply else "")
+        return str(reply.text) if reply else ""
 
     async def _input(self, session: TeamSession, thread: RunnableConfig) -> Any:
         """None goes on from the last checkpoint, and an empty input drops the step after it."""

@@ -44,7 +44,10 @@ class Driver:
             raise InvalidArgument(f"add the SDK's Agent, not its {type(agent).__name__}")
         self._agent, self._ledger = agent, ledger
         self._options = {"max_turns": None, **options}  # The team has `max_steps`.
-        self.output_type = getattr(agent.output_type, "output_type", agent.output_type)
+
+    async def output_type(self, agent: str) -> Any:
+        declared = self._agent.output_type
+        return getattr(declared, "output_type", declared)
 
     async def run(self, session: TeamSession, deps: object) -> object:
         stored = LedgerSession(session.agent.name, self._ledger, session.toolset)

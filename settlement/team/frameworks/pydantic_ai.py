@@ -68,8 +68,10 @@ class Driver:
             LedgerStore(ledger),
             _DEFAULTS | {**options},
         )
-        declared = list(_types(options.get("output_type") or agent.output_type))
-        self.output_type = reduce(or_, declared) if declared else None
+
+    async def output_type(self, agent: str) -> Any:
+        declared = list(_types(self._options.get("output_type") or self._agent.output_type))
+        return reduce(or_, declared) if declared else None
 
     async def run(self, session: TeamSession, deps: object) -> object:
         conversation = await self._store.open(session.agent.name)

@@ -1,0 +1,159 @@
+"""A nested team under SIGKILL and SIGTERM: at each step, and at random."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+from contextlib import suppress
+
+import pytest
+
+from settlement import AsyncLedger, Ledger
+from settlement.team import AgentFailed, Team
+from settlement.team.starting import agents_of
+from settlement.team.turns import MAX_CRASHES
+from settlement.testing import ScriptedAgent, crash_point
+from settlement.testing.crashes import MODEL_REQUEST, arm
+from tests.support.frameworks import client
+from tests.support.provider import Stall, call
+from tests.support.teams import start, task_ids, with_a_loop
+from tests.torture import teams as torture
+
+FORK = multiprocessing.get_context("fork")
+EVERY_STEP = os.environ.get("HYPOTHESIS_PROFILE") == "thorough"
+"""By default, only the plain loop on SQLite is killed at every step, and the rest at a sample."""
+
+
+def lead(request):
+    if not task_ids(request):
+        return [start("researcher", "The brief.")]
+    if "Second report." in request.text:
+        return "All done."
+    if "First report." in request.text and len(task_ids(request)) == 1:
+        return [call("task_message", task_id=task_ids(request)[0], message="The follow-up.")]
+    return "Use blue."
+
+
+def researcher(request):
+    if "The follow-up." in request.text:
+        return "Second report."
+    if not task_ids(request):
+        return [start("digger", "Dig here.")]
+    if "Use blue." in request.text:
+        return "First report."
+    if "A fossil." in request.text and len(task_ids(request)) == 1:
+        return [call("ask_parent", question="Which colour?")]
+    return "Waiting."
+
+
+SCRIPTS = {"lead": lead, "researcher": researcher, "digger": lambda request: "A fossil."}
+ONCE = {
+    "lead": ["The question.", "Which colour?", "First report.", "Second report."],
+    "researcher": ["The brief.", "A fossil.", "Use blue.", "The follow-up."],
+    "digger": ["Dig here."],
+}
+
+
+async def converse(url, build, provider, name):
+    async def count_request(response):
+        crash_point(MODEL_REQUEST)
+
+    async with AsyncLedger(url) as ledger, client(provider) as openai:
+        openai._client.event_hooks["response"].append(count_request)
+        team = Team(ledger)
+        for member, below in [("digger", []), ("researcher", "digger"), ("lead", "researcher")]:
+            team.add(member, build(member, openai), delegates=below)
+        for agent in map(ledger.agent, await agents_of(ledger, name)):
+            if (await agent.status()).turn:  # As its lease would, after a minute.
+                with suppress(TimeoutError):
+                    async with agent.turn(takeover=True):
+                        raise TimeoutError
+        async with team, asyncio.timeout(60):
+            return await team.run(name, "The question.", key="1")
+
+
+def in_a_fork(work):
+    """The answer of `work`, or None if its process was killed."""
+    reader, writer = FORK.Pipe(duplex=False)
+    (child := FORK.Process(target=lambda: writer.send(work()))).start()
+    writer.close()
+    answer = None
+    with reader, suppress(EOFError):
+        answer = reader.recv()
+    child.join()
+    assert child.exitcode == (0 if answer else -signal.SIGKILL)
+    return answer
+
+
+@pytest.mark.on_each
+@pytest.mark.timeout(1800)
+def test_a_nested_team_survives_a_kill_at_each_step(url, build, provider):
+    def play(name, fatal=None):
+        steps = arm(fatal, lambda: None)
+        asyncio.run(converse(url, build, provider, name))
+        return steps
+
+    def finish(name):
+        assert asyncio.run(converse(url, build, provider, name)) == "All done."
+        for member, texts in ONCE.items():
+            last = [request for request in provider.requests if request.model == member][-1]
+            heard = "".join(m.text for m in last.messages if m.role != "assistant")
+            assert {text: heard.count(text) for text in texts} == dict.fromkeys(texts, 1), name
+        with Ledger(url) as ledger:
+            assert [task.run for task in ledger.agent(name).tasks()] == [1, 1, 2], name
+
+    provider.scripts = {member: [script] * 10_000 for member, script in SCRIPTS.items()}
+    finish("warm-up")
+    steps = in_a_fork(lambda: play("whole"))
+    assert len(steps) > 40
+    if not (EVERY_STEP or (build is with_a_loop and "://" not in url)):
+        steps = steps[4 :: len(steps) // 3]
+    kills = 0
+    for number, step in enumerate(steps):
+        name = f"killed at {number}, {step}"
+        kills += in_a_fork(lambda name=name, step=step: play(name, step)) is None
+        finish(name)
+    print(f"killed at {kills} of {len(steps)} steps")
+    assert kills > len(steps) // 3  # Commits are shared differently from run to run.
+    with Ledger(url) as ledger:
+        assert ledger.audit.verify().problems == []
+
+
+def test_an_agent_that_kills_its_process_fails_in_the_end(sqlite_url):
+    async def serve():
+        async with AsyncLedger(sqlite_url) as ledger:
+            team = Team(ledger)
+            team.add("lead", ScriptedAgent(lambda *_: os.kill(os.getpid(), signal.SIGKILL)))
+            if (await ledger.agent("chat").status()).turn:
+                async with ledger.agent("chat").turn(takeover=True) as turn:
+                    raise TimeoutError(turn.id)
+            async with team:
+                await team.run("chat", "Go.", key="1")
+
+    def try_once():
+        with suppress(TimeoutError):
+            asyncio.run(serve())
+        with pytest.raises(AgentFailed) as failure:
+            asyncio.run(serve())
+        return str(failure.value)
+
+    assert [in_a_fork(try_once) for _ in range(MAX_CRASHES)] == [None] * MAX_CRASHES
+    assert f"died {MAX_CRASHES} times" in in_a_fork(try_once)
+
+
+def test_sigterm_hands_turns_over(url, provider):
+    provider.script(stuck := Stall())
+    child = FORK.Process(target=lambda: asyncio.run(converse(url, with_a_loop, provider, "chat")))
+    child.start()
+    assert stuck.reached.wait(60)
+    child.terminate()
+    child.join(60)
+    stuck.release()
+    with Ledger(url) as ledger:
+        status = ledger.agent("chat").status()
+    assert (child.exitcode, status.turn, status.strikes, status.due) == (143, None, 0, "retry")
+
+
+def test_a_short_torture(url, tmp_path):
+    options = torture.parse("--conversations=10", "--kills=4", "--lease=1", "--seconds=150")
+    assert torture.torture(url, options, tmp_path / "requests") == []

@@ -1,0 +1,276 @@
+"""Typed tasks, context, approvals, and the stream of updates."""
+
+import asyncio
+import json
+from contextlib import aclosing
+from datetime import date
+
+import agents
+import pydantic_ai
+import pytest
+from langchain.agents.structured_output import ToolStrategy
+from langchain.tools import ToolRuntime
+from pydantic import BaseModel
+from pydantic_ai.messages import ModelResponse, TextPart
+from pydantic_ai.models.function import FunctionModel
+
+from settlement import InvalidArgument
+from settlement.team import NoSuchApproval, TaskContext
+from tests.support.provider import Stall, call
+from tests.support.scene import reached, until
+from tests.support.teams import (
+    FRAMEWORKS,
+    start,
+    updates_until,
+    with_langgraph,
+    with_openai_agents,
+    with_pydantic_ai,
+)
+
+WAIT = [call("task_wait", mode="all")]
+
+
+class Page(BaseModel):
+    title: str
+    seen: date
+
+
+PAGE = Page(title="Home", seen=date(2020, 1, 2))
+
+
+async def led(scene, team, *delegates):
+    team.add("lead", scene.agent("lead"), delegates=delegates)
+    return await scene.serve(team)
+
+
+@pytest.mark.on_each
+async def test_a_function_is_a_background_tool_with_checked_arguments(scene):
+    team = await scene.empty()
+
+    @team.task
+    async def crawl(url: str, seen: date, schema: int = 1) -> Page:
+        """Fetch a site."""
+        return Page(title=f"{url} {schema}", seen=seen)
+
+    scene.script([call("crawl", url="a", seen="soon")], [call("crawl", url="a", seen="2020-01-02")])
+    await (await led(scene, team, "crawl")).run("chat", "Go.", context={"secret": "s3"})
+    assert "seen: Input should be a valid date" in scene.provider.sent()[1]
+    assert "crawl" in scene.last().tools and "task_start" not in scene.last().tools
+    assert scene.last().text.count('"title": "a 1"') == 1 and "s3" not in scene.last().text
+    (task,) = scene.tasks()
+    assert await team.result(task.id) == Page(title="a 1", seen=date(2020, 1, 2))
+
+
+async def test_a_function_is_retried_only_if_asked_and_has_a_deadline(scene):
+    team, runs = await scene.empty(), []
+
+    def flaky():
+        runs.append(1)
+        if len(runs) < 4:
+            raise OSError(f"failure {len(runs)}")
+        return "at last"
+
+    team.task(name="once")(flaky)
+    team.task(name="thrice", retries=2)(flaky)
+
+    @team.task(deadline=0.2)
+    async def endless():
+        await asyncio.Future()
+
+    scene.script([call("once")], WAIT, [call("thrice"), call("endless")])
+    await (await led(scene, team, "once", "thrice", "endless")).run("chat", "Go.")
+    assert [task.outcome for task in scene.tasks()] == ["failed", "succeeded", "timed_out"]
+    assert "failure 1" in scene.last().text and "at last" in scene.last().text
+
+
+async def test_a_function_that_a_model_cannot_call_is_refused(scene):
+    team = await scene.empty()
+
+    def takes_a_lock(lock: asyncio.Lock): ...
+    def takes_anything(*things: str): ...
+
+    for function in (takes_a_lock, takes_anything, lambda: None):
+        with pytest.raises(InvalidArgument):
+            team.task(function)
+
+
+async def test_a_command_is_a_delegate(scene):
+    scene.script([start("shell", "echo $((6 * 7))", wait_seconds=60)])
+    await (await led(scene, await scene.empty(), "shell")).run("chat", "Go.")
+    assert "42" in scene.last().text
+
+
+@pytest.mark.on_each(FRAMEWORKS)
+async def test_structured_output_keeps_its_type(scene):
+    team, fields = await scene.empty(), PAGE.model_dump(mode="json")
+    declared, answer = {
+        with_pydantic_ai: (Page, [call("final_result", **fields)]),
+        with_openai_agents: (Page, json.dumps(fields)),
+        with_langgraph: (ToolStrategy(Page), [call("Page", **fields)]),
+    }[scene.build]
+    team.add("reader", scene.agent("reader", output_type=declared))
+    scene.script(answer, answer, model="reader")
+    scene.script([start("reader")])
+    await (await led(scene, team, "reader")).run("chat", "Go.", to="lead")
+    assert scene.last().text.count('"seen": "2020-01-02"') == 1
+    assert (await updates_until(team, "ended"))[-1].value == PAGE
+    elsewhere = await scene.empty()
+    elsewhere.add("reader", scene.agent("reader", output_type=declared))
+    assert (
+        await elsewhere.run("other", "Read.") == PAGE == await elsewhere.result(scene.tasks()[0].id)
+    )
+
+
+@pytest.mark.on_each(FRAMEWORKS)
+async def test_the_context_is_inherited_and_becomes_deps(scene):
+    def in_pydantic(ctx: pydantic_ai.RunContext[str]) -> str:
+        return ctx.deps
+
+    def in_openai(ctx: agents.RunContextWrapper[str]) -> str:
+        return ctx.context
+
+    def in_langgraph(runtime: ToolRuntime[str]) -> str:
+        return runtime.context
+
+    whoami = [in_pydantic, in_openai, in_langgraph][FRAMEWORKS.index(scene.build)]
+    whoami.__name__, whoami.__doc__ = "whoami", "Tells."
+    team, thinking = await scene.empty(), Stall([call("task_list")])
+
+    @team.task
+    def audit(task: TaskContext) -> str:
+        return f"{task.conversation} of {task.context['user']}"
+
+    for name, below in [("lead", "researcher"), ("researcher", "audit")]:
+        agent = scene.agent(name, tools=[whoami])
+        team.add(name, agent, delegates=[below], deps=lambda context: f"<{context['user']}>")
+    scene.script([call("whoami")], thinking, [call("whoami"), start("researcher")])
+    scene.script([call("whoami"), call("audit")], model="researcher")
+    await (await scene.serve(team)).send("chat", "Go.", context={"user": "ann"})
+    await reached(thinking)
+    await team.send("chat", "My turn.", key="2", context={"user": "bo"})
+    thinking.release()
+    await team.run("chat", "My turn.", key="2")
+    assert [scene.last().text.count(text) for text in ("<ann>", "<bo>", "My turn.")] == [1, 1, 1]
+    assert all(text in scene.last("researcher").text for text in ("<bo>", "chat of bo"))
+
+
+@pytest.fixture
+def deploy():
+    def deploy(where: str) -> str:
+        """Deploys."""
+        deploy.done.append(where)
+        return f"deployed to {where}"
+
+    deploy.done = []
+    return deploy
+
+
+@pytest.mark.on_each(FRAMEWORKS)
+async def test_a_subagents_approval_is_answered_from_another_process(scene, deploy):
+    scene.script([start("researcher")])
+    scene.script([call("deploy", where="a"), call("deploy", where="b")], model="researcher")
+    async with await scene.team(researcher={"guarded": [deploy]}) as first:
+        await first.send("chat", "Go.", to="lead", key="1")
+        asked = (await updates_until(first, "approval"))[-1]
+    assert [(r.tool, r.arguments) for r in asked.value] == [("deploy", {"where": w}) for w in "ab"]
+    status = scene.outside.agent(asked.agent).status()
+    assert (asked.parent, status.due, deploy.done) == (scene.tasks()[0].id, None, [])
+    team = await scene.serve(researcher={"guarded": [deploy]})
+    with pytest.raises(NoSuchApproval):
+        await team.approve("other", asked.id)
+    verdicts = {request.id: request.arguments["where"] == "a" for request in asked.value}
+    for _ in range(2):
+        await team.approve("chat", asked.id, verdicts, reason="Not there.")
+    with pytest.raises(NoSuchApproval, match="differently"):
+        await team.approve("chat", asked.id, True)
+    await team.run("chat", "Go.", key="1")
+    assert (deploy.done, scene.count("researcher")) == (["a"], 2)
+    assert all(text in scene.last("researcher").text for text in ("deployed to a", "Not there."))
+
+
+@pytest.mark.on_each(FRAMEWORKS)
+async def test_a_message_or_a_stop_overtakes_an_approval(scene, deploy):
+    team = await scene.serve(lead={"guarded": [deploy]})
+    scene.script([call("deploy", where="a")], "As you wish.", [call("deploy", where="b")])
+    await team.send("chat", "Go.", to="lead")
+    first = (await updates_until(team, "approval"))[-1]
+    assert await team.run("chat", "No, wait.") == "As you wish."
+    assert scene.last().text.count("No, wait.") == 1
+    await team.send("chat", "Now.")
+    second = (await updates_until(team, "approval", after=first.position))[-1]
+    await team.stop("chat")
+    for asked in (first, second):
+        with pytest.raises(NoSuchApproval):
+            await team.approve("chat", asked.id)
+    assert (await team.run("chat", "Hello?"), deploy.done) == ("Done.", [])
+
+
+async def test_updates_go_on_from_any_position_in_any_process(scene):
+    team = await scene.empty()
+
+    @team.task
+    def count(task: TaskContext) -> int:
+        for number in range(3):
+            task.progress(f"{number} of 3")
+        return 3
+
+    team.add("researcher", scene.agent("researcher"), delegates=["count"])
+    scene.script([start("researcher", "Count.", wait_seconds=60)], "Three.")
+    scene.script([call("count")], model="researcher")
+    await led(scene, team, "researcher")
+    reader = await scene.empty()
+    live = asyncio.create_task(updates_until(reader, "reply"))
+    await team.run("chat", "Go.")
+    await team.run("other", "Not this.")
+    updates = await live
+    assert [(u.kind, u.target, u.text) for u in updates] == [
+        ("message", None, "Go."),
+        ("started", "researcher", "Count."),
+        ("started", "count", "{}"),
+        *[("progress", "count", f"{number} of 3") for number in range(3)],
+        ("ended", "count", "3"),
+        ("ended", "researcher", "Done."),
+        ("reply", None, "Three."),
+    ]
+    assert (updates[1].parent, updates[2].parent) == (None, updates[1].id)
+    for place, update in enumerate(updates[:-1], 1):
+        assert await updates_until(reader, "reply", after=update.position) == updates[place:]
+
+
+@pytest.mark.on_each
+async def test_text_streams_to_a_reader_in_the_same_process(scene):
+    team = await scene.serve()
+    scene.script("A longer reply.")
+    reading = asyncio.create_task(updates_until(team, "reply"))
+    await asyncio.sleep(0)
+    await team.send("chat", "Go.", to="lead")
+    deltas = [update for update in await reading if update.kind == "delta"]
+    assert "".join(delta.text for delta in deltas) == "A longer reply."
+    assert {delta.position for delta in deltas} == {None}
+    assert (await team.usage("chat")).output_tokens > 0
+
+
+async def test_a_model_that_cannot_stream_still_answers_a_reader(scene):
+    model = FunctionModel(lambda messages, info: ModelResponse([TextPart("Whole.")]))
+    (team := await scene.empty()).add("lead", pydantic_ai.Agent(model))
+    await scene.serve(team)
+    async with aclosing(team.updates("chat")) as updates:
+        first = asyncio.create_task(anext(updates))
+        await asyncio.sleep(0)
+        assert await team.run("chat", "Go.") == await team.run("chat", "Again.") == "Whole."
+        assert (await first).text == "Go."
+
+
+async def test_forgetting_a_conversation_takes_its_subagents(scene):
+    team, stuck = await scene.serve(), Stall()
+    scene.script([start("researcher", "private words")])
+    scene.script(stuck, model="researcher")
+    await team.send("chat", "Go.", to="lead")
+    await reached(stuck)
+    subagent = scene.outside.agent(scene.tasks()[0].target)
+    await team.stop("chat")
+    await until(lambda: asyncio.sleep(0, not subagent.status().turn))
+    subagent.pause()  # As for an approval.
+    stuck.release()
+    scene.outside.admin.forget("chat")
+    assert (subagent.transcripts(), (await team.usage("chat")).requests) == ([], 0)

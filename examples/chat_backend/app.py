@@ -1,108 +1,75 @@
-"""A chat back end in which a subagent's result wakes its chat, in whichever process is free.
+"""A chat whose lead starts subagents, with a page that shows its reply and its tasks live.
 
-    uvicorn --app-dir examples/chat_backend --factory app:create_app
-    curl localhost:8000/chats/1/messages --json '{"text": "The capital of Australia?"}'
-    curl localhost:8000/chats/1/messages
+    python examples/chat_backend/app.py    # then open http://127.0.0.1:8000
 
-DATABASE_URL is a SQLAlchemy async URL, by default a SQLite file. MODEL names a model behind the
-OpenAI client; without it the model is scripted. There is no authentication.
+Restart it, or kill it, while it works: the tasks go on, and the page catches up by itself.
+DATABASE_URL is the ledger, by default a SQLite file. MODEL names a model for pydantic-ai, such as
+`openai:gpt-5`; without it the models are scripted. There is no authentication.
 """
 
-import asyncio
 import json
-import logging
 import os
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path as File
 from typing import Annotated
 
-from conversation import Base, load, post, take_turn
-from fastapi import Body, FastAPI, Path
-from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
+import uvicorn
+from fastapi import Body, FastAPI, Header, HTTPException, Path
+from fastapi.responses import FileResponse, StreamingResponse
+from members import build_team
 
-from settlement import AgentBusy, AsyncLedger, NotDue, Unavailable, Worker
-from settlement.integrations.tools import TaskTools
+from settlement import AsyncLedger, InvalidArgument, KeyConflict
 
-MODEL = os.environ.get("MODEL")
-TOOLS = TaskTools({"researcher": "Finds facts, slowly."}, max_wait=10, max_attempts=3)
-DISPATCHERS = 4
+Chat = Annotated[str, Path(pattern=r"^[\w-]{1,64}$")]
+SHOWN = ("kind", "text", "id", "parent", "target", "outcome")
 
-ChatId = Annotated[str, Path(pattern=r"^[\w-]{1,64}$")]
-
-
-async def real_model(messages, tools=None):
-    from openai import AsyncOpenAI
-
-    offered = {"tools": tools.for_openai()} if tools else {}
-    async with AsyncOpenAI() as client:
-        answer = await client.chat.completions.create(model=MODEL, messages=messages, **offered)
-    return answer.choices[0].message.model_dump(exclude_none=True)
+# A killed process's work is taken up after two leases.
+ledger = AsyncLedger(os.environ.get("DATABASE_URL", "chat.db"), lease=3)
+team = build_team(ledger, os.environ.get("MODEL"))
 
 
-async def scripted_model(messages, tools):
-    last = messages[-1]
-    if "</task_result>" in last["content"]:
-        return {"role": "assistant", "content": "The researcher has answered."}
-    if last["role"] == "tool":
-        return {"role": "assistant", "content": "I have asked the researcher."}
-    arguments = json.dumps({"target": "researcher", "input": last["content"]})
-    function = {"name": "task_start", "arguments": arguments}
-    call = {"id": "call_1", "type": "function", "function": function}
-    return {"role": "assistant", "content": "", "tool_calls": [call]}
+@asynccontextmanager
+async def lifespan(app):
+    async with ledger, team:
+        yield
 
 
-async def research(question, attempt):
-    if MODEL:
-        return (await real_model([{"role": "user", "content": question}]))["content"]
-    await asyncio.sleep(0.5)
-    return f"Notes on: {question}"
+app = FastAPI(lifespan=lifespan)
 
 
-async def dispatch(ledger, sessions):
-    """Give a turn to each chat that has a new message, a result, or a turn that died."""
-    model = real_model if MODEL else scripted_model
-    while True:
-        with suppress(Unavailable):
-            for wake in await ledger.due(prefix="chat:", timeout=30):
-                try:
-                    async with ledger.agent(wake.agent).turn(if_due=True) as turn:
-                        await take_turn(sessions, turn, TOOLS, model)
-                except (NotDue, AgentBusy):  # Another dispatcher has it.
-                    pass
-                except Exception:  # The ledger makes the chat due again, after a pause.
-                    logging.exception("the turn of %s failed", wake.agent)
+@app.get("/")
+async def page():
+    return FileResponse(File(__file__).with_name("page.html"))
 
 
-def create_app():
-    url = os.environ.get("DATABASE_URL", "sqlite+aiosqlite:///chat.db")
-    engine, ledger = create_async_engine(url), AsyncLedger(url)
-    sessions = async_sessionmaker(engine, expire_on_commit=False)
+@app.post("/chats/{chat}/messages", status_code=202)
+async def say(chat: Chat, text: Annotated[str, Body()], key: Annotated[str, Body()]):
+    try:
+        await team.send(chat, text, to="lead", key=key)
+    except (InvalidArgument, KeyConflict) as error:
+        raise HTTPException(422, str(error)) from None
 
-    @asynccontextmanager
-    async def lifespan(app):
-        async with ledger, Worker(ledger, {"researcher": research}), asyncio.TaskGroup() as group:
-            async with engine.begin() as conn:
-                await conn.run_sync(Base.metadata.create_all)
-            running = [group.create_task(dispatch(ledger, sessions)) for _ in range(DISPATCHERS)]
-            yield
-            for task in running:
-                task.cancel()
-        await engine.dispose()
 
-    app = FastAPI(lifespan=lifespan)
+@app.post("/chats/{chat}/stop", status_code=204)
+async def stop(chat: Chat):
+    await team.stop(chat)
 
-    @app.post("/chats/{chat}/messages", status_code=202)
-    async def say(chat: ChatId, text: Annotated[str, Body(embed=True, min_length=1)]):
-        await post(sessions, ledger.agent(f"chat:{chat}"), text)
 
-    @app.get("/chats/{chat}/messages")
-    async def read(chat: ChatId):
-        history, waiting = await load(sessions, f"chat:{chat}")
-        return [{"id": message.id, **message.body} for message in history + waiting]
+@app.get("/chats/{chat}/updates")
+async def updates(chat: Chat, last_event_id: Annotated[int, Header(ge=0, lt=2**62)] = 0):
+    """A browser sends the last id that it got when it reconnects. Deltas have none."""
 
-    @app.get("/chats/{chat}/tasks")
-    async def tasks(chat: ChatId):
-        shown = ("id", "target", "state", "outcome", "progress", "message_id")
-        found = await ledger.agent(f"chat:{chat}").tasks()
-        return [{field: getattr(task, field) for field in shown} for task in found]
+    async def events():
+        yield "retry: 500\n\n"
+        async with aclosing(team.updates(chat, after=last_event_id)) as stream:
+            async for update in stream:
+                id = f"id: {update.position}\n" if update.position else ""
+                data = json.dumps({field: getattr(update, field) for field in SHOWN})
+                yield f"{id}data: {data}\n\n"
 
-    return app
+    return StreamingResponse(events(), media_type="text/event-stream")
+
+
+if __name__ == "__main__":
+    # Streams of updates never end, so a shutdown must not wait for them.
+    uvicorn.run(app, port=int(os.environ.get("PORT", 8000)), timeout_graceful_shutdown=1)

@@ -1,14 +1,19 @@
 """Says where an invocation or an agent stands, what it waits for, and what moves it on."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
+from projections.retries import obstacle_to_retry
 from projections.stories import duration
 from settlement.domain import agent as agents
 from settlement.domain.states import AgentState, InvocationState
-from settlement.domain.vocabulary import Disposition, Mode, State
+from settlement.domain.values import Error
+from settlement.domain.vocabulary import Disposition, Mode, Outcome, State
+
+_MAX_ERROR = 300
 
 _NEVER_DELIVERED = {
     Disposition.DISMISSED: "it was dismissed",
@@ -38,6 +43,12 @@ class Scene(NamedTuple):
     agents: Mapping[str, AgentState]
     leases: Mapping[str, float]
     """When each turn's or attempt's lease runs out."""
+    errors: Mapping[str, Error] = MappingProxyType({})
+    """By an agent's name or an invocation's id, as far as they may be shown."""
+    nearest: Callable[[InvocationState], str | None] = lambda task: None
+    """For work that nobody has taken up, the name that its target may be a misspelling of."""
+    parent: InvocationState | None = None
+    """That of the subject, if the subject has ended."""
 
     def lapsed(self, holder: str) -> bool:
         return self.leases.get(holder, 0) <= self.now
@@ -55,6 +66,10 @@ class _Remedy(NamedTuple):
 
 def _remedy(purpose: str, *words: str) -> _Remedy:
     return _Remedy(purpose, shlex.join(["settlement", *words]))
+
+
+def _argument(name: str) -> list[str]:
+    return ["--", name] if name.startswith("-") else [name]
 
 
 _SWEEP = _remedy("To record that", "sweep")
@@ -76,14 +91,41 @@ def explain(task: InvocationState, scene: Scene) -> Explanation:
         text += (
             f" Its result will not be delivered, since {_NEVER_DELIVERED[task.delivery.orphaned]}."
         )
+    if error := scene.errors.get(task.id):
+        text += f" Its error was {_told(error).rstrip('.')}."
+    if meant := scene.nearest(task):
+        text += f" Did you mean {meant!r}?"
     return Explanation(task.id, text, *(remedy or ()))
+
+
+def is_dropped(call: InvocationState, scene: Scene) -> bool:
+    """Whether a call was taken up by an agent that has nothing left which would bring it back."""
+    if not (call.callee and call.state is State.PENDING and call.taken_up):
+        return False
+    agent = scene.agents[call.callee]
+    if agent.turn or agent.paused or call.call.state is State.ADMITTED:
+        return False
+    # A result or a timer wakes the agent, which may then remember the call.
+    return not (agent.tally.running or agent.park or agents.need(agent, scene.now))
+
+
+def _told(error: Error) -> str:
+    text = " ".join(str(error).split())
+    return text[:_MAX_ERROR] + "…" * (len(text) > _MAX_ERROR)
 
 
 def _standing(agent: AgentState, scene: Scene) -> tuple[str, _Remedy | None]:
     """Why the agent is or is not getting on, with the remedy if it is stuck."""
+    text, remedy = _activity(agent, scene)
+    if agent.error and not agent.closed:
+        error = scene.errors.get(agent.name)
+        text += f" Its last turn failed{f' with {_told(error)}'.rstrip('.') if error else ''}."
+    return text, remedy
+
+
+def _activity(agent: AgentState, scene: Scene) -> tuple[str, _Remedy | None]:
     who, park = f"Agent {agent.name!r}", agent.park
-    name = ["--", agent.name] if agent.name.startswith("-") else [agent.name]
-    resume = _remedy("To let it run", "resume", *name)
+    resume = _remedy("To let it run", "resume", *_argument(agent.name))
     if agent.closed:
         return f"{who} is closed.", None
     if agent.turn and scene.lapsed(agent.turn.id):
@@ -129,6 +171,12 @@ def _work(task: InvocationState, scene: Scene) -> tuple[str, _Remedy | None]:
         return f"It was opened {age} ago, and a live producer is on {attempt}.", cancel
     if task.callee:
         standing, remedy = _standing(scene.agents[task.callee], scene)
+        if is_dropped(task, scene):
+            text = f"This call from {age} ago was taken up, and its turn ended with no answer."
+            wake = _remedy("To give it another turn", "wake", *_argument(task.callee))
+            return f"{text} {standing} Nothing will wake it.", remedy or wake
+        if not scene.agents[task.callee].turns and not task.taken_up:
+            standing = f"No agent named {task.callee!r} has ever had a turn."
         if task.call.state is State.ADMITTED:
             stage = f"is reserved for message {task.call.message_id!r}, which is unconfirmed"
         elif task.call.state is State.SETTLED or task.call.served_by:
@@ -166,10 +214,22 @@ def _result(task: InvocationState, scene: Scene) -> tuple[str, _Remedy | None]:
         text = f"{result} {fate} {scene.since(task.delivery.settled_at)} ago."
         if task.result.erased:
             return f"{text} Its body has been erased.", None
-        return text, _remedy("To read it", "show", task.id)
+        # The task's own id would mean its current run.
+        named = (task.links.current_run and task.result_id) or task.id
+        if _is_worth_a_retry(task, scene):
+            return text, _remedy("To run it again", "retry", task.id)
+        return text, _remedy("To read it", "show", named)
     standing, remedy = _standing(scene.agents[task.agent], scene)
     if task.state is State.ADMITTED:
         reserved = f"is reserved for message {task.delivery.message_id!r}"
         return f"{result} {reserved}, until a turn confirms or reconciles that. {standing}", remedy
     text = f"{result} has waited {scene.since(task.result.persisted_at)} to be admitted. {standing}"
     return text, remedy or _remedy("To settle it without delivery", "dismiss", task.id)
+
+
+def _is_worth_a_retry(task: InvocationState, scene: Scene) -> bool:
+    was_wanted = task.delivery.disposition in (Disposition.DELIVERED, Disposition.DISMISSED)
+    if task.result.outcome is Outcome.CANCELLED or task.links.current_run or not was_wanted:
+        return False
+    callee = scene.agents.get(task.callee or "")
+    return not obstacle_to_retry(task, scene.agents[task.agent], scene.parent, callee)

@@ -63,7 +63,8 @@ class TaskFilter(NamedTuple):
         """Whether all but the times fit."""
         return (
             self.matches_agent(task.agent)
-            and self.target in (None, task.request.target, rows.target_of(task.request))
+            and self.target
+            in (None, task.request.target, rows.target_of(task.request.kind, task.request.target))
             and self.callee in (None, task.callee)
             and task.state in self.states
             and (self.outcomes is None or task.result.outcome in self.outcomes)

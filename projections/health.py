@@ -1,15 +1,26 @@
 """Picks out what is stuck: things that only a person, or a process that is absent, can move."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from projections.explanation import Explanation, Scene, explain, explain_agent
+from projections.explanation import Explanation, Scene, explain, explain_agent, is_dropped
 from settlement.domain import agent as agents
 from settlement.domain.states import AgentState, InvocationState
-from settlement.domain.vocabulary import State
+from settlement.domain.vocabulary import Kind, State
 
-ConcernKind = Literal["stalled", "overdue", "unconfirmed", "unclaimed", "undelivered"]
+ConcernKind = Literal[
+    "stalled",
+    "failing",
+    "overdue",
+    "unconfirmed",
+    "undelivered",
+    "dropped",
+    "no_body",
+    "unknown_agent",
+    "unserved",
+    "unclaimed",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,23 +34,47 @@ class Concern:
 
 
 def concerns(
-    agent: AgentState, unsettled: Iterable[InvocationState], scene: Scene, older_than: float
+    agent: AgentState,
+    unsettled: Iterable[InvocationState],
+    scene: Scene,
+    older_than: float,
+    is_served: Callable[[InvocationState], bool] = lambda task: True,
 ) -> list[Concern]:
-    """Work and results count as neglected only once they have waited `older_than` seconds."""
+    """Work and results count as neglected only once they have waited `older_than` seconds.
+
+    `is_served` tells whether some producer has been at work on an invocation's target meanwhile.
+    """
     found: list[Concern] = []
     if agent.turn:
         if scene.lapsed(agent.turn.id):
             found.append(Concern("overdue", agent.name, 1, explain_agent(agent, scene)))
     elif agents.stalled(agent) and not agent.closed:
         found.append(Concern("stalled", agent.name, 1, explain_agent(agent, scene)))
-    cases: dict[ConcernKind, list[InvocationState]] = {}
+    elif agent.error and agent.strikes and not agent.closed:
+        found.append(Concern("failing", agent.name, 1, explain_agent(agent, scene)))
+    cases: dict[tuple[ConcernKind, str | None], list[InvocationState]] = {}
     for task in sorted(unsettled, key=lambda task: task.request.position):
         if kind := _concern_kind(task, scene, scene.now - older_than):
-            cases.setdefault(kind, []).append(task)
+            if kind == "unclaimed" and _is_for_workers(task) and not is_served(task):
+                kind = "unserved"
+            # Each name that nobody answers to is a finding of its own.
+            name = task.request.target if kind in ("unserved", "unknown_agent") else None
+            cases.setdefault((kind, name), []).append(task)
     return found + [
-        Concern(kind, agent.name, len(tasks), explain(tasks[0], scene))
-        for kind, tasks in cases.items()
+        Concern(kind, agent.name, len(tasks), _explained(kind, tasks[0], scene))
+        for (kind, _), tasks in cases.items()
     ]
+
+
+def _is_for_workers(task: InvocationState) -> bool:
+    return bool(task.request.target) and task.request.kind not in (Kind.AGENT, Kind.COMMAND)
+
+
+def _explained(kind: ConcernKind, task: InvocationState, scene: Scene) -> Explanation:
+    told = explain(task, scene)
+    if kind == "unserved":
+        return replace(told, text=f"No worker serves {task.request.target!r}. {told.text}")
+    return told
 
 
 def _concern_kind(task: InvocationState, scene: Scene, cutoff: float) -> ConcernKind | None:
@@ -59,8 +94,16 @@ def _concern_kind(task: InvocationState, scene: Scene, cutoff: float) -> Concern
         return "overdue" if scene.lapsed(task.work.attempt) else None
     if task.callee and task.call.state is State.ADMITTED:
         return None if _in_live_turn(scene.agents[task.callee], scene) else "unconfirmed"
-    taken = task.result.outcome or task.call.served_by or task.call.state is State.SETTLED
-    return "unclaimed" if not taken and task.work.alive_at <= cutoff else None
+    if task.work.alive_at > cutoff:
+        return None
+    if task.result.outcome:
+        return "no_body"
+    if not task.callee:
+        return "unclaimed"
+    callee = scene.agents[task.callee]
+    if task.taken_up:
+        return "dropped" if is_dropped(task, scene) and callee.idle_since <= cutoff else None
+    return "unclaimed" if callee.turns or callee.paused else "unknown_agent"
 
 
 def _in_live_turn(agent: AgentState, scene: Scene) -> bool:

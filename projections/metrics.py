@@ -194,6 +194,15 @@ def _agents(metrics: Metrics) -> Iterator[Sample]:
     return (("", {"state": str(state)}, count) for state, count in metrics.agents.items())
 
 
+def _invocations(metrics: Metrics) -> Iterator[Sample]:
+    for state in State:
+        counts = (
+            x.dispositions.total() if state is State.SETTLED else x.backlog[state]
+            for x in metrics.targets.values()
+        )
+        yield "", {"state": str(state)}, sum(counts)
+
+
 _UNSETTLED = [state for state in State if state is not State.SETTLED]
 
 FAMILIES = (
@@ -220,5 +229,6 @@ FAMILIES = (
     ),
     Family("duplicates_total", "counter", "Repeats suppressed", _each("duplicates")),
     Family("delivery_seconds", "histogram", "Time from a result to its delivery", _histogram),
+    Family("invocations", "gauge", "Invocations of all targets", _invocations),
     Family("agents", "gauge", "Agents in each state", _agents),
 )

@@ -93,11 +93,9 @@ def queue_of(task: InvocationState) -> str | None:
     return work_queue(task.request.target) if offered else None
 
 
-def target_of(request: Request) -> str | None:
-    """The target that it is listed and counted under. Agents `name#…` all count as `name`."""
-    if request.target and request.kind == Kind.AGENT:
-        return request.target.partition("#")[0] or request.target
-    return request.target
+def target_of(kind: str, target: str | None) -> str | None:
+    """The target that work is listed and counted under. Agents `name#…` all count as `name`."""
+    return (target.partition("#")[0] or target) if target and kind == Kind.AGENT else target
 
 
 def is_live(task: InvocationState) -> bool:
@@ -117,7 +115,7 @@ def invocation_row(task: InvocationState) -> InvocationRow:
         task.expires_at,
         queue_of(task),
         request.parent,
-        target_of(request),
+        target_of(request.kind, request.target),
         callee and agent_id(callee),
         result.outcome and str(result.outcome),
         route and str(route),
@@ -133,7 +131,7 @@ def settled_row(task: InvocationState) -> SettledRow:
         bytes.fromhex(task.id[4:]),
         task.version,
         request.agent if request.key else "",
-        target_of(request),
+        target_of(request.kind, request.target),
         callee and agent_id(callee),
         str(result.outcome),
         str(delivery.route),

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeVar
@@ -80,29 +80,3 @@ def _percentiles(buckets: Counter[float]) -> Iterator[tuple[int, float]]:
         passed += buckets[delay]
         while wanted and passed * 100 >= wanted[0] * count:
             yield wanted.pop(0), delay
-
-
-def prometheus(stats: Stats) -> str:
-    """The figures in Prometheus's text format."""
-
-    def by(label: str, counts: Mapping[E, int]) -> dict[str, float]:
-        return {f'{{{label}="{member}"}}': count for member, count in counts.items()}
-
-    delays = {f'{{quantile="{p / 100:g}"}}': x for p, x in stats.delivery_percentiles.items()}
-    delays["_sum"] = stats.delivery_total
-    delays["_count"] = stats.dispositions[Disposition.DELIVERED]
-    age = stats.oldest_undelivered or 0
-    metrics: list[tuple[str, str, str, Mapping[str, float]]] = [
-        ("invocations", "gauge", "Invocations in each state", by("state", stats.states)),
-        ("results", "gauge", "Results with each outcome", by("outcome", stats.outcomes)),
-        ("routed_total", "counter", "Results queued by each route", by("route", stats.routes)),
-        ("settled_total", "counter", "Results settled", by("disposition", stats.dispositions)),
-        ("duplicates_total", "counter", "Repeats suppressed", {"": stats.duplicates}),
-        ("oldest_undelivered_seconds", "gauge", "Age of the oldest unsettled result", {"": age}),
-        ("delivery_seconds", "summary", "Time from a result's arrival to its delivery", delays),
-    ]
-    lines = []
-    for name, kind, meaning, samples in metrics:
-        lines += [f"# HELP settlement_{name} {meaning}.", f"# TYPE settlement_{name} {kind}"]
-        lines += [f"settlement_{name}{suffix} {value}" for suffix, value in samples.items()]
-    return "".join(line + "\n" for line in lines)

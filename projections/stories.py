@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from projections.trail import TrailEntry
 from settlement.domain.vocabulary import Disposition, Outcome, Route, State
@@ -17,6 +17,10 @@ class Span:
     state: State
     start: datetime
     seconds: float
+
+    @property
+    def end(self) -> datetime:
+        return self.start + timedelta(seconds=self.seconds)
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ from settlement.domain.vocabulary import (
     Outcome,
     Reason,
     Route,
+    Standing,
     State,
 )
 
@@ -190,6 +191,8 @@ class AgentStatus:
     """When this was read, by the ledger's clock."""
     error: Error | None = None
     """What the last failed turn raised, until a turn succeeds."""
+    state: Standing = Standing.NEW
+    """All of this in one word."""
 
 
 def moment(seconds: float) -> datetime:
@@ -307,4 +310,5 @@ def status(agent: AgentState, now: float, error: Error | None = None) -> AgentSt
         calls=agent.tally.calls,
         as_of=moment(now),
         error=error,
+        state=Standing.DUE if agents.due(agent, now) else agents.standing(agent),
     )

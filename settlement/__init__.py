@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING
 
 _EXPORTS = {
     "projections.explanation": "Explanation",
+    "projections.filters": "Filters",
+    "projections.metrics": "Metrics TargetMetrics",
+    "settlement.ledger.admin.mending": "Mended",
+    "settlement.ledger.audit.instruments": "export_metrics",
     "projections.health": "Concern",
     "projections.statistics": "Stats",
     "projections.trail": "TrailEntry",
@@ -26,7 +30,7 @@ _EXPORTS = {
     """,
     "settlement.domain.values": "Error",
     "settlement.domain.vocabulary": """
-        Binding Disposition Kind Mode Outcome Reason Route State Status
+        Binding Disposition Kind Mode Outcome Reason Route Standing State Status
     """,
     "settlement.ledger.api.aio.agent": "AsyncAgent AsyncTurn",
     "settlement.ledger.api.aio.attempt": "AsyncAttempt",
@@ -53,7 +57,9 @@ _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.s
 
 if TYPE_CHECKING:
     from projections.explanation import Explanation as Explanation
+    from projections.filters import Filters as Filters
     from projections.health import Concern as Concern
+    from projections.metrics import Metrics as Metrics, TargetMetrics as TargetMetrics
     from projections.statistics import Stats as Stats
     from projections.trail import TrailEntry as TrailEntry
     from projections.views import (
@@ -115,12 +121,14 @@ if TYPE_CHECKING:
         Outcome as Outcome,
         Reason as Reason,
         Route as Route,
+        Standing as Standing,
         State as State,
         Status as Status,
     )
     from settlement.ledger.admin.erasure import PruneReport as PruneReport
     from settlement.ledger.admin.exporting import TransferReport as TransferReport
     from settlement.ledger.admin.forgetting import ForgetReport as ForgetReport
+    from settlement.ledger.admin.mending import Mended as Mended
     from settlement.ledger.admin.rebuild import RebuildReport as RebuildReport
     from settlement.ledger.admin.rekeying import RekeyReport as RekeyReport
     from settlement.ledger.api.aio.agent import AsyncAgent as AsyncAgent, AsyncTurn as AsyncTurn
@@ -133,6 +141,7 @@ if TYPE_CHECKING:
     from settlement.ledger.api.sync.transcript import Transcript as Transcript
     from settlement.ledger.application.application import LedgerApplication as LedgerApplication
     from settlement.ledger.audit.findings import Problem as Problem
+    from settlement.ledger.audit.instruments import export_metrics as export_metrics
     from settlement.ledger.audit.verify import VerifyReport as VerifyReport
     from settlement.ledger.operations.expiry import SweepReport as SweepReport
     from settlement.ledger.operations.transcripts import Entry as Entry

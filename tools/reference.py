@@ -24,6 +24,7 @@ Durations are seconds or `timedelta`s. Wherever an id is taken, so is the `Invoc
 MODULES = (
     "settlement",
     "settlement.team",
+    "settlement.ui",
     "settlement.domain",
     "settlement.domain.commands",
     "settlement.integrations.tools",

@@ -66,12 +66,13 @@ def as_of(
     schema: Schema = None,
 ) -> None:
     """List the invocations as they stood at a position or a time, oldest first."""
+    from projections import views
     from settlement.cli import listing
     from settlement.domain.contents import oldest_first
 
     with options.existing(db, schema) as ledger:
         book = ledger.audit.as_of(point, agent and options.known_agent(ledger, agent))
-    tasks = oldest_first(book.invocations.values())
+    tasks = [views.invocation(x, None, None) for x in oldest_first(book.invocations.values())]
     if as_json:
         terminal.print_json(map(listing.fields, tasks))
     else:

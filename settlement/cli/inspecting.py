@@ -1,7 +1,7 @@
 """The commands that only read."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +11,6 @@ from settlement.cli import options, terminal
 from settlement.cli.exits import Exit
 from settlement.cli.options import At, Db, Json, Ref, Schema
 from settlement.domain.errors import InvalidArgument, UnknownInvocation
-from settlement.domain.vocabulary import State
 
 if TYPE_CHECKING:
     from settlement import Explanation, Ledger
@@ -44,10 +43,6 @@ def _as_given(ledger: "Ledger", prefix: str) -> str:
     from settlement.ledger.audit import diagnosis
 
     return diagnosis.state_of(options.resources(ledger), id).result_id or id
-
-
-def _now(ledger: "Ledger") -> datetime:
-    return datetime.fromtimestamp(options.resources(ledger).clock.estimate(), UTC)
 
 
 def trail(
@@ -84,7 +79,7 @@ def trail(
             children=children,
             at=at,
         )
-        now = _now(ledger)
+        now = options.now(ledger)
     if not entries:
         raise UnknownInvocation(f"no event matches {' and '.join(map(repr, given))}")
     if at is not None:
@@ -94,7 +89,7 @@ def trail(
         from settlement.cli.page import page
 
         whole = stories(entries, now)
-        html.write_text(page(" · ".join(given), entries, whole), encoding="utf-8")
+        html.write_text(page(" · ".join(given), entries, whole, now), encoding="utf-8")
     if as_json:
         summaries = (terminal.fields(story) | {"time_in": story.time_in} for story in told)
         terminal.print_json_lists(events=entries, invocations=summaries)
@@ -115,7 +110,7 @@ def why(
     """Say where an invocation or agent stands, and what would move it on."""
     if (subject is None) == (agent is None):
         raise InvalidArgument("give one id, or one agent's name")
-    with options.existing(db, schema) as ledger:
+    with options.existing(db, schema, bodies=True) as ledger:
         explanation = ledger.audit.why(**_selection(ledger, subject, agent), at=at)
     if as_json:
         terminal.print_json(explanation)
@@ -127,34 +122,6 @@ def _explain(explanation: "Explanation") -> None:
     terminal.say(explanation.text)
     if explanation.command:
         terminal.say(f"{explanation.remedy}: {explanation.command}", colour="cyan")
-
-
-def tasks(
-    db: Db,
-    agent: Annotated[str | None, typer.Argument(help="Only this agent's.")] = None,
-    state: Annotated[State | None, typer.Option(case_sensitive=False, help="Only these.")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 50,
-    as_json: Json = False,
-    schema: Schema = None,
-) -> None:
-    """List the invocations that were opened last, newest first."""
-    from projections.stories import duration
-    from settlement.cli import listing
-    from settlement.ledger.audit.diagnosis import newest
-
-    with options.existing(db, schema) as ledger:
-        agent = None if agent is None else options.known_agent(ledger, agent)
-        found, now = newest(options.resources(ledger), agent, state, limit + 1), _now(ledger)
-    listed = found[:limit]
-    if as_json:
-        terminal.print_json(map(listing.fields, listed))
-    else:
-        terminal.table(
-            [(*listing.row(x), duration(now.timestamp() - x.request.opened_at)) for x in listed],
-            header=(*listing.HEADER, "AGE"),
-        )
-    if len(found) > limit:
-        terminal.say(f"There are more than these {limit}; raise --limit.", err=True)
 
 
 def show(
@@ -191,13 +158,12 @@ def stats(
     db: Db,
     agent: OfAgent = None,
     prometheus: Annotated[
-        bool, typer.Option("--prometheus", help="Print Prometheus's text format.")
+        bool, typer.Option("--prometheus", help="Print what `metrics` does.")
     ] = False,
     as_json: Json = False,
     schema: Schema = None,
 ) -> None:
     """Count invocations by state, route and disposition, and time their delivery."""
-    from projections import statistics
     from projections.stories import duration
 
     def counted(counts: Mapping[Any, int]) -> str | None:
@@ -210,11 +176,12 @@ def stats(
         terminal.progress("Counting", "invocations") as bar,
     ):
         agent = None if agent is None else options.known_agent(ledger, agent)
+        if prometheus:
+            typer.echo(ledger.audit.metrics(agent=agent).prometheus().encode(), nl=False)
+            return
         found = ledger.audit.stats(agent=agent, progress=bar)
     if as_json:
         terminal.print_json(found)
-    elif prometheus:
-        typer.echo(statistics.prometheus(found), nl=False)
     else:
         oldest = found.oldest_undelivered
         delays = [f"p{p} {duration(x)}" for p, x in found.delivery_percentiles.items()]
@@ -239,8 +206,11 @@ def doctor(
     as_json: Json = False,
     schema: Schema = None,
 ) -> None:
-    """Find stalled agents, unconfirmed reservations and neglected work. Exits 1 if any."""
-    with options.existing(db, schema) as ledger, terminal.progress("Examining", "agents") as bar:
+    """Find failing agents, dropped calls and neglected work. Exits 1 if any."""
+    with (
+        options.existing(db, schema, bodies=True) as ledger,
+        terminal.progress("Examining", "agents") as bar,
+    ):
         concerns = ledger.audit.doctor(older_than=older_than, progress=bar)
     if as_json:
         terminal.print_json(concerns)

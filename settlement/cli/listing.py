@@ -1,18 +1,23 @@
 """An invocation as one row of a list, without its bodies."""
 
-from projections import views
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from settlement.cli import terminal
-from settlement.domain.states import InvocationState
+
+if TYPE_CHECKING:
+    from settlement import Invocation
 
 HEADER = ("ID", "AGENT", "KEY", "TARGET", "STATE", "OUTCOME", "DISPOSITION")
 
 
-def row(task: InvocationState) -> tuple[object, ...]:
-    request, ending = task.request, (task.result.outcome, task.delivery.disposition)
-    return task.id, task.agent, request.key or None, request.target, task.state, *ending
+def row(task: Invocation) -> tuple[object, ...]:
+    ending = task.outcome, task.disposition
+    return task.id, task.agent, task.key or None, task.target, task.state, *ending
 
 
-def fields(task: InvocationState) -> dict[str, object]:
-    facts = terminal.fields(views.invocation(task, None, None))
+def fields(task: Invocation) -> dict[str, object]:
+    facts = terminal.fields(task)
     del facts["input"], facts["progress"], facts["created"]
     return facts

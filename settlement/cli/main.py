@@ -8,7 +8,18 @@ from typing import Annotated, cast
 
 import typer
 
-from settlement.cli import demo, following, inspecting, maintaining, options, producing, terminal
+from settlement.cli import (
+    demo,
+    finding,
+    following,
+    inspecting,
+    maintaining,
+    mending,
+    options,
+    producing,
+    serving,
+    terminal,
+)
 from settlement.cli.exits import code_for
 from settlement.domain.errors import SettlementError, WrongKey
 
@@ -46,25 +57,38 @@ def _panel(title: str, *commands: Callable[..., None]) -> None:
 _panel("Try it", demo.demo)
 _panel(
     "Look",
-    inspecting.trail,
+    serving.ui,
+    finding.tasks,
+    finding.agents,
     inspecting.why,
+    inspecting.trail,
+    finding.watch,
     following.log,
     following.follow,
     following.as_of,
-    inspecting.tasks,
     inspecting.show,
     inspecting.stats,
+    serving.metrics,
     inspecting.doctor,
 )
 _panel(
-    "Produce and move on",
+    "Produce",
+    serving.serve,
     producing.open_,
     producing.publish,
     producing.run,
     producing.wait,
-    producing.cancel,
+)
+_panel(
+    "Mend",
+    mending.retry,
+    mending.cancel,
     producing.dismiss,
-    producing.resume,
+    mending.pause,
+    mending.resume,
+    mending.wake,
+    mending.reset,
+    mending.close,
 )
 _panel(
     "Maintain",

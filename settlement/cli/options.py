@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import settlement
-from settlement.domain.errors import InvalidArgument, MissingExtra, UnknownInvocation
+from settlement.domain.errors import InvalidArgument, MissingExtra
 
 if TYPE_CHECKING:
     from eventsourcing.persistence import Cipher
@@ -20,9 +19,6 @@ if TYPE_CHECKING:
 
 DB, SCHEMA, KEY = "SETTLEMENT_DB", "SETTLEMENT_SCHEMA", "SETTLEMENT_CIPHER_KEY"
 NEW_KEY = "SETTLEMENT_NEW_CIPHER_KEY"
-
-_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
-_DURATION = re.compile(rf"(\d+(?:\.\d+)?) *({'|'.join(_UNITS)})")
 
 Db = Annotated[
     str,
@@ -68,8 +64,7 @@ def known_agent(ledger: settlement.Ledger, name: str) -> str:
     """The library takes any name for an idle agent; at a terminal it is more likely a slip."""
     from settlement.ledger.audit import diagnosis
 
-    if not diagnosis.knows(resources(ledger), name):
-        raise UnknownInvocation(f"this ledger has no agent {name!r}; see `settlement tasks`")
+    diagnosis.check_known(resources(ledger), name)
     return name
 
 
@@ -83,14 +78,21 @@ def by_owner(ledger: settlement.Ledger, prefixes: list[str]) -> dict[str, list[s
     return owned
 
 
+def now(ledger: settlement.Ledger) -> datetime:
+    return datetime.fromtimestamp(resources(ledger).clock.estimate(), UTC)
+
+
 def _seconds(text: str | float) -> float:
-    if not (found := _DURATION.fullmatch(str(text).strip().lower())):
-        raise typer.BadParameter(f"{text!r} is not a duration such as 90s, 15m, 12h or 30d")
-    return float(found[1]) * _UNITS[found[2]]
+    from projections.times import parse_duration
+
+    try:
+        return parse_duration(str(text))
+    except InvalidArgument as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def _age(text: str) -> float:
-    if text.strip()[-1:].isdecimal():
+    if re.fullmatch(r"[\d.]+", text.strip()):
         raise typer.BadParameter(f"give {text!r} a unit, as in 12h or 30d")
     return _seconds(text)
 
@@ -120,24 +122,15 @@ def cipher(variable: str = KEY) -> Cipher | None:
 
 
 def _point(text: str) -> int | datetime:
-    """A position, an ISO date and time, a time of day today, or a duration ago."""
-    plain = text.strip()
-    if plain.isascii() and plain.isdecimal():
-        return int(plain)
-    ago = plain.lower().removesuffix("ago").strip().removeprefix("-")
-    with suppress(ValueError, OverflowError):
-        if _DURATION.fullmatch(ago) and ago[-1].isalpha():
-            return datetime.now(UTC) - timedelta(seconds=_seconds(ago))
-        spelt = re.sub(r" ?(utc|z)$", "Z", plain, flags=re.IGNORECASE).upper()
-        spelt = re.sub(r"(^|[ T])(\d):", r"\g<1>0\2:", spelt)
-        if re.match(r"\d\d:", spelt):
-            moment = datetime.combine(datetime.now().date(), time.fromisoformat(spelt))
-        else:
-            moment = datetime.fromisoformat(spelt)
-        return moment.astimezone()
-    raise typer.BadParameter(
-        f"{text!r} is neither a position nor a time such as 14:05, 2027-01-04T14:05Z or 2h"
-    )
+    """A position or a time."""
+    from projections.times import parse_time
+
+    if re.fullmatch(r"[0-9]{1,30}", text.strip()):
+        return int(text)
+    try:
+        return parse_time(text, datetime.now(UTC))
+    except InvalidArgument as error:
+        raise typer.BadParameter(f"it is neither a position nor a time: {error}") from None
 
 
 _POINTS = "A position in the log, or a time such as 14:05, 2027-01-04T14:05Z or 2h (ago)."

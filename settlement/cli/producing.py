@@ -120,7 +120,7 @@ def publish(
     outcome = outcome or (Outcome.SUCCEEDED if error is None else Outcome.FAILED)
     with options.connect(db, schema) as ledger:
         receipt = ledger.publish(options.full_id(ledger, ref), body, outcome=outcome, error=error)
-    _acknowledge(receipt, as_json)
+    acknowledge(receipt, as_json)
 
 
 def _piped() -> BinaryIO:
@@ -132,7 +132,7 @@ def _piped() -> BinaryIO:
     return BytesIO(data)
 
 
-def _acknowledge(receipt: "settlement.Receipt", as_json: bool) -> None:
+def acknowledge(receipt: "settlement.Receipt", as_json: bool) -> None:
     terminal.report(receipt, as_json, f"{receipt.status} {receipt.outcome} {receipt.result_id}")
     if receipt.status is Status.TOO_LATE:
         raise typer.Exit(Exit.NO)
@@ -144,6 +144,9 @@ def run(
     command: Annotated[list[str], typer.Argument(help="After --, the program and its arguments.")],
     db: Db,
     cwd: Annotated[str | None, typer.Option(help="Where to run it.")] = None,
+    task_id: Annotated[
+        str | None, typer.Option("--task", help="The task whose next run this is.")
+    ] = None,
     parent: Parent = None,
     work_item: WorkItem = None,
     deadline: Deadline = None,
@@ -157,6 +160,7 @@ def run(
             key,
             command,
             cwd=cwd,
+            task_id=task_id and options.full_id(ledger, task_id),
             parent=parent and options.full_id(ledger, parent),
             work_item=work_item,
             deadline=deadline,
@@ -204,20 +208,6 @@ def wait(
         raise typer.Exit(Exit.NO)
 
 
-def cancel(
-    ref: Ref,
-    db: Db,
-    cascade: Annotated[bool, typer.Option(help="Cancel what was opened for it too.")] = True,
-    as_json: Json = False,
-    schema: Schema = None,
-) -> None:
-    """End running work as cancelled. Exits 1 if it had already ended otherwise."""
-    with options.existing(db, schema) as ledger:
-        ((agent, (id,)),) = options.by_owner(ledger, [ref]).items()
-        receipt = ledger.agent(agent).cancel(id, cascade=cascade)
-    _acknowledge(receipt, as_json)
-
-
 def dismiss(refs: Refs, db: Db, as_json: Json = False, schema: Schema = None) -> None:
     """Settle results without delivering them, all or none. They stay readable."""
     with options.existing(db, schema) as ledger:
@@ -232,11 +222,3 @@ def dismiss(refs: Refs, db: Db, as_json: Json = False, schema: Schema = None) ->
         terminal.print_json(settlements)
     else:
         terminal.table([(x.id, x.disposition, x.duplicate * "(already)") for x in settlements])
-
-
-def resume(agent: Agent, db: Db, as_json: Json = False, schema: Schema = None) -> None:
-    """Let a paused or stalled agent be due again."""
-    with options.existing(db, schema) as ledger:
-        handle = ledger.agent(options.known_agent(ledger, agent))
-        handle.resume()
-        terminal.report(handle.status(), as_json, ledger.audit.why(agent=agent).text)

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import math
-import re
 import sys
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,11 +13,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from projections.escaping import inert
+
 if TYPE_CHECKING:
     from settlement import Result
 
-# Control codes, surrogates, and the marks that break a line or reverse its direction.
-_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _WIDEST = 44
 """A longer cell is printed whole, but does not push the other rows' columns aside."""
 
@@ -28,14 +27,9 @@ _ALIGNED = 10_000
 _COLOURS = {
     "green": "Settled settled delivered succeeded",
     "yellow": "DuplicateSuppressed EvidenceKept queued admitted",
-    "red": "AttemptAbandoned ResultLost failed lost timed_out rejected interrupted",
+    "red": "AttemptAbandoned ResultLost failed lost timed_out rejected interrupted stalled",
 }
 _COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in words.split()}
-
-
-def inert(text: object) -> str:
-    """The text with all that a terminal would act on spelled out as escapes."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
 def say(text: object = "", *, colour: str | None = None, err: bool = False) -> None:
@@ -46,12 +40,14 @@ def heading(text: str) -> None:
     typer.secho(f"\n{inert(text)}", bold=True)
 
 
-def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
+def table(
+    rows: Iterable[Sequence[object]], header: Sequence[str] = (), *, err: bool = False
+) -> None:
     """One line a row, never wrapped or cut, so that ids can be copied and `grep` works."""
     from rich.cells import cell_len
 
     def padded(cell: str, width: int) -> str:
-        colour = _COLOUR_OF.get(cell)
+        colour = _COLOUR_OF.get(cell.rstrip())
         return (typer.style(cell, fg=colour) if colour else cell) + " " * (width - cell_len(cell))
 
     cells = (["-" if cell is None else inert(cell) for cell in row] for row in rows)
@@ -61,7 +57,7 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
         text = ["  ".join(map(padded, line, widths)).rstrip() for line in lines]
         if header:
             text[0], header = typer.style(text[0], dim=True), ()
-        typer.echo("\n".join(text))
+        typer.echo("\n".join(text), err=err)
 
 
 def plain(value: object) -> object:

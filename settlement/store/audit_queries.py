@@ -53,6 +53,10 @@ _BETWEEN = (
 
 BETWEEN = f"{_BETWEEN} ORDER BY position LIMIT :limit"
 
+AT_POSITIONS = f"""
+SELECT {LOG_COLUMNS} FROM settlement_log
+WHERE position IN (SELECT CAST(w.value AS BIGINT) FROM {{ids}})"""
+
 BETWEEN_IN_FAMILIES = f"""
 {_BETWEEN} AND substr(stream, 1, 3) IN (SELECT substr(w.value, 1, 3) FROM {{keys}})
 ORDER BY position LIMIT :limit"""
@@ -90,20 +94,6 @@ MENTIONS_UNDER = f"{MENTIONS} AND stream >= :key AND stream < :end"
 SETTLED_CALLS = "SELECT stream FROM settlement_settled WHERE callee = :agent"
 
 LIVE_MENTIONS = "SELECT snapshot FROM settlement_invocations WHERE {snapshot_has_text}"
-
-
-def newest(*, settled: bool, of_agent: bool, in_state: bool) -> str:
-    if settled:
-        where = (
-            "WHERE stream > :key AND stream < :end AND agent = :name"
-            if of_agent
-            else "WHERE agent <> ''"
-        )
-        return f"SELECT stream FROM settlement_settled {where} ORDER BY opened_at DESC LIMIT :limit"
-    conditions = ["agent = :agent"] * of_agent + ["state = :state"] * in_state
-    return f"""
-SELECT stream FROM settlement_invocations WHERE {" AND ".join(conditions) or "true"}
-ORDER BY opened_at DESC, position DESC LIMIT :limit"""
 
 
 # Rebuilding.

@@ -21,7 +21,7 @@ from settlement.team.addresses import Address, digest
 
 T = TypeVar("T")
 
-_TRANSCRIPT, _SETTINGS = "team", "team/settings"
+TRANSCRIPT, _SETTINGS = "team", "team/settings"
 _TRIES = 20
 
 
@@ -82,11 +82,11 @@ class Record:
 
     @classmethod
     async def load(cls, agent: AsyncAgent) -> "Record":
-        stored = await notes(agent).get(_key(Address.of(agent.name).conversation))
+        stored = await notes(agent).get(key_of(Address.of(agent.name).conversation))
         return cls(**stored) if stored else cls(agent.name)
 
     async def save(self, turn: AsyncAgent, more: dict[str, object] | None = None) -> None:
-        key = _key(Address.of(self.agent).conversation)
+        key = key_of(Address.of(self.agent).conversation)
         await notes(turn).write({key: dict(vars(self)), **(more or {})})
 
     async def end(self, turn: AsyncAgent, id: str, phase: Phase, **facts: object) -> None:
@@ -95,17 +95,17 @@ class Record:
         await self.save(turn, {id: {"kind": phase.value, **facts}})
 
 
-def _key(conversation: str) -> str:
+def key_of(conversation: str) -> str:
     """One key for a whole tree, so that one query finds all its records."""
     return f"record:{digest(conversation)}"
 
 
 def notes(agent: AsyncAgent) -> AsyncTranscript:
-    return agent.transcript(_TRANSCRIPT)
+    return agent.transcript(TRANSCRIPT)
 
 
 async def records_of(ledger: AsyncLedger, conversation: str) -> list[Record]:
-    entries = await ledger.find_entries(_TRANSCRIPT, _key(conversation))
+    entries = await ledger.find_entries(TRANSCRIPT, key_of(conversation))
     return [Record(**entry.value) for entry in entries]
 
 

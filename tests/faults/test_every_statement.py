@@ -41,6 +41,7 @@ def methods_of(handle):
 
 # The first two are killed below, and the others in tests/operations/test_killed.py.
 MAINTENANCE = {"Admin.import_", "Admin.rebuild", "Admin.forget", "Admin.rekey", "Audit.seal"}
+MAINTENANCE |= {"Admin.retry", "Admin.cancel"}  # In tests/operations/test_mending.py.
 
 
 def test_every_public_method_is_a_known_read_or_has_a_write_to_interrupt():

@@ -33,6 +33,7 @@ READS = {
     "Audit": {
         *("as_of", "doctor", "evidence", "export", "follow", "log"),
         *("replay", "stats", "trail", "verify", "why"),
+        *("agents", "metrics", "tasks", "watch"),
     },
     "Ledger": {"agent", "close", "find_entries", "get"},
 }

@@ -113,8 +113,9 @@ def test_both_apis_offer_every_audit(ledger, made):
     assert ledger.audit.stats().invocations == 7
     assert {(x.agent, x.kind, x.count) for x in ledger.audit.doctor(older_than=0)} == {
         ("chat", "undelivered", 1),
-        ("chat", "unclaimed", 2),
-        ("reviewer", "unclaimed", 1),
+        ("chat", "unserved", 1),
+        ("chat", "unknown_agent", 1),
+        ("reviewer", "unserved", 1),
     }
     assert ledger.audit.export(file).events == ledger.admin.rebuild().events
     assert ledger.admin.import_(io.BytesIO(file.getvalue())).duplicate

@@ -24,6 +24,12 @@ RESUME = ("To let it run", "settlement resume chat")
 CANCEL = ("To give it up", "settlement cancel inv_1")
 PUBLISH = ("To supply the result", "settlement publish inv_1 --file FILE")
 DISMISS = ("To settle it without delivery", "settlement dismiss inv_1")
+RETRY = ("To run it again", "settlement retry inv_1")
+WAKE = ("To give it another turn", "settlement wake reviewer")
+DROPPED = (
+    "This call from 10 s ago was taken up, and its turn ended with no answer. "
+    "Agent 'reviewer' is idle. Nothing will wake it."
+)
 SHOW = ("To read it", "settlement show inv_1")
 
 
@@ -117,17 +123,14 @@ IN_MESSAGE = "Its result (failed) was delivered to agent 'chat' in message 'm'{}
             "It was announced as failed, and waits for its producer to send the body.",
             (PUBLISH[0], PUBLISH[1] + " --outcome failed"),
         ),
-        (CALL, CALLED.format("has yet to be taken up"), CANCEL),
         (
-            changed(CALL, served_by="t"),
-            CALLED.format("was taken up, and waits for its answer"),
+            CALL,
+            "This call from 10 s ago has yet to be taken up. No agent named 'reviewer' has "
+            "ever had a turn.",
             CANCEL,
         ),
-        (
-            changed(CALL, call=CallState(State.SETTLED)),
-            CALLED.format("was taken up, and waits for its answer"),
-            CANCEL,
-        ),
+        (changed(CALL, served_by="t"), DROPPED, WAKE),
+        (changed(CALL, call=CallState(State.SETTLED)), DROPPED, WAKE),
         (RESERVED_CALL, CALLED.format("is reserved for message 'r', which is unconfirmed"), CANCEL),
         (
             changed(QUEUED, reason="why"),
@@ -140,14 +143,14 @@ IN_MESSAGE = "Its result (failed) was delivered to agent 'chat' in message 'm'{}
             "reconciles that. Agent 'chat' is idle.",
             NOTHING,
         ),
-        (DELIVERED, IN_MESSAGE.format(""), SHOW),
-        (changed(DELIVERED, truncated=True), IN_MESSAGE.format(" as a preview"), SHOW),
+        (DELIVERED, IN_MESSAGE.format(""), RETRY),
+        (changed(DELIVERED, truncated=True), IN_MESSAGE.format(" as a preview"), RETRY),
         (
             changed(DELIVERED, erased=True),
             IN_MESSAGE.format("") + " Its body has been erased.",
             NOTHING,
         ),
-        (disposed(Disposition.DISMISSED), UNDELIVERED.format("it was dismissed"), SHOW),
+        (disposed(Disposition.DISMISSED), UNDELIVERED.format("it was dismissed"), RETRY),
         (disposed(Disposition.WITHHELD), UNDELIVERED.format("a guardrail withheld it"), SHOW),
         (
             disposed(Disposition.PARENT_ENDED),
@@ -166,6 +169,13 @@ def test_an_invocations_explanation(task, text, remedy):
     assert explain(task, scene()) == Explanation("inv_1", text, *remedy)
 
 
+def test_a_call_is_not_dropped_while_its_agent_is_in_a_turn_or_paused_as_for_an_approval():
+    for callee in (in_turn("live", REVIEWER), REVIEWER._replace(paused=True)):
+        call = changed(CALL, served_by="t")
+        assert "waits for its answer" in explain(call, scene(callee=callee)).text
+        assert concerns(IDLE, [call], scene(callee=callee), 0) == []
+
+
 def test_a_stuck_agent_comes_before_giving_up():
     stuck = scene(IDLE._replace(paused=True), REVIEWER._replace(paused=True))
     assert explain(QUEUED, stuck).command == explain(RESERVED, stuck).command == RESUME[1]
@@ -180,10 +190,10 @@ def test_a_stuck_agent_comes_before_giving_up():
         (IDLE, changed(PENDING, deadline=100), 11, ["overdue"]),
         (IDLE, changed(PENDING, attempt="lapsed"), 11, ["overdue"]),
         (IDLE, changed(PENDING, attempt="live"), 0, []),
-        (IDLE, ANNOUNCED, 0, []),
-        (IDLE, CALL, 0, ["unclaimed"]),
-        (IDLE, changed(CALL, served_by="t"), 0, []),
-        (IDLE, changed(CALL, call=CallState(State.SETTLED)), 0, []),
+        (IDLE, ANNOUNCED, 0, ["no_body"]),
+        (IDLE, CALL, 0, ["unknown_agent"]),
+        (IDLE, changed(CALL, served_by="t"), 0, ["dropped"]),
+        (IDLE, changed(CALL, call=CallState(State.SETTLED)), 0, ["dropped"]),
         (in_turn("live"), RESERVED_CALL, 60, ["unconfirmed"]),
         (IDLE, RESERVED, 60, ["unconfirmed"]),
         (in_turn("live", IDLE._replace(strikes=5)), RESERVED, 0, []),

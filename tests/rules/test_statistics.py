@@ -5,7 +5,7 @@ import math
 import pytest
 from hypothesis import given, strategies as st
 
-from projections.statistics import prometheus, summarise
+from projections.statistics import summarise
 from settlement.domain.vocabulary import Disposition, Outcome, Route, State
 from tests.support.rules import changed
 
@@ -37,7 +37,6 @@ def test_an_empty_ledger_has_zeroes_and_no_times():
     assert (stats.invocations, stats.duplicates, stats.delivery_total) == (0, 0, 0)
     assert (stats.oldest_undelivered, stats.delivery_percentiles) == (None, {})
     assert stats.states == dict.fromkeys(State, 0)
-    assert "\nsettlement_oldest_undelivered_seconds 0\n" in prometheus(stats)
 
 
 def test_only_deliveries_are_timed_and_a_reservation_is_undelivered():
@@ -67,55 +66,3 @@ def test_a_percentile_is_the_delay_at_its_rank_among_many():
     stats = summarise([settled(0, delay) for delay in [0.1] * 100 + [0.2] * 100 + [0.5] * 2], 0)
     assert stats.delivery_percentiles == pytest.approx({50: 0.2, 90: 0.2, 99: 0.2, 100: 0.5}, 0.01)
     assert stats.delivery_percentiles[100] == 0.5
-
-
-def test_prometheus_gets_every_series_with_its_type():
-    assert (
-        prometheus(summarise(MIXED, 100))
-        == """\
-# HELP settlement_invocations Invocations in each state.
-# TYPE settlement_invocations gauge
-settlement_invocations{state="pending"} 1
-settlement_invocations{state="produced"} 0
-settlement_invocations{state="queued"} 2
-settlement_invocations{state="admitted"} 1
-settlement_invocations{state="settled"} 3
-# HELP settlement_results Results with each outcome.
-# TYPE settlement_results gauge
-settlement_results{outcome="succeeded"} 5
-settlement_results{outcome="failed"} 0
-settlement_results{outcome="cancelled"} 0
-settlement_results{outcome="rejected"} 0
-settlement_results{outcome="interrupted"} 0
-settlement_results{outcome="timed_out"} 0
-settlement_results{outcome="lost"} 1
-# HELP settlement_routed_total Results queued by each route.
-# TYPE settlement_routed_total counter
-settlement_routed_total{route="inline"} 0
-settlement_routed_total{route="late"} 5
-settlement_routed_total{route="offline"} 1
-# HELP settlement_settled_total Results settled.
-# TYPE settlement_settled_total counter
-settlement_settled_total{disposition="delivered"} 2
-settlement_settled_total{disposition="dismissed"} 1
-settlement_settled_total{disposition="withheld"} 0
-settlement_settled_total{disposition="requester_closed"} 0
-settlement_settled_total{disposition="requester_reset"} 0
-settlement_settled_total{disposition="work_item_closed"} 0
-settlement_settled_total{disposition="parent_ended"} 0
-# HELP settlement_duplicates_total Repeats suppressed.
-# TYPE settlement_duplicates_total counter
-settlement_duplicates_total 3
-# HELP settlement_oldest_undelivered_seconds Age of the oldest unsettled result.
-# TYPE settlement_oldest_undelivered_seconds gauge
-settlement_oldest_undelivered_seconds 40
-# HELP settlement_delivery_seconds Time from a result's arrival to its delivery.
-# TYPE settlement_delivery_seconds summary
-settlement_delivery_seconds{quantile="0.5"} 1.0
-settlement_delivery_seconds{quantile="0.9"} 3.0
-settlement_delivery_seconds{quantile="0.99"} 3.0
-settlement_delivery_seconds{quantile="1"} 3.0
-settlement_delivery_seconds_sum 4.0
-settlement_delivery_seconds_count 2
-"""
-    )

@@ -1,17 +1,21 @@
 """Reads the views for an operator: what there is, why it stands so, and what is stuck."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import get_args
 
-from projections import explanation, health, rows, statistics
+from projections import explanation, health, names, rows, statistics
 from projections.explanation import Explanation, Scene
+from projections.filters import TaskFilter
 from projections.health import Concern
 from projections.statistics import Stats
 from settlement.concurrency.runtime import drive
-from settlement.domain.contents import oldest_first
 from settlement.domain.errors import InvalidArgument, UnknownInvocation, unknown
 from settlement.domain.identity import agent_id, checked_name, family
 from settlement.domain.states import AgentState, InvocationState
+from settlement.domain.values import Error
 from settlement.domain.vocabulary import State
 from settlement.ledger import arguments
 from settlement.ledger.audit import past
@@ -19,27 +23,44 @@ from settlement.ledger.audit.past import Point
 from settlement.ledger.engine.leases import read_leases
 from settlement.ledger.engine.resources import Resources
 from settlement.ledger.operations.reading import agent_state
-from settlement.store import audit_queries, history, log, pruned, queries
+from settlement.store import (
+    audit_queries,
+    bodies,
+    body_codec,
+    history,
+    log,
+    pruned,
+    queries,
+    search,
+)
 from settlement.store.pruned import Remains
 from settlement.store.scan import Progress, fetch, reported, scan, under
 from settlement.store.session import Session
 
+MAX_NAMES = 2000
+"""How many names a misspelt one is compared with."""
+
 
 def why(
-    resources: Resources, ref: arguments.Reference | None, agent: str | None, at: Point | None
+    resources: Resources,
+    ref: arguments.Reference | None,
+    agent: str | None,
+    at: Point | None,
+    *,
+    errors: bool = True,
 ) -> Explanation:
     if (ref is None) == (agent is None):
         raise InvalidArgument("give either an id or agent=")
     with resources.backend.snapshot() as session:
         if at is not None:
             return _why_then(session, ref, agent, at)
-        now = drive(resources.clock.now(session))
+        scenery = _Scenery(resources, session, errors)
         if ref is None:
             state = _agent(session, checked_name(agent, "agent"))
-            return explanation.explain_agent(state, _scene(session, now, state, []))
-        task = _task(session, arguments.id_of(ref))
-        task = _task(session, arguments.run_meant_by(ref, task))
-        return explanation.explain(task, _scene(session, now, _agent(session, task.agent), [task]))
+            return explanation.explain_agent(state, scenery.of(state, []))
+        task = task_in(session, arguments.id_of(ref))
+        task = task_in(session, arguments.run_meant_by(ref, task))
+        return explanation.explain(task, scenery.of(_agent(session, task.agent), [task], task))
 
 
 def _why_then(
@@ -47,7 +68,9 @@ def _why_then(
 ) -> Explanation:
     """A command would act on the present, so an explanation of the past offers none."""
     name = (
-        checked_name(agent, "agent") if ref is None else _task(session, arguments.id_of(ref)).agent
+        checked_name(agent, "agent")
+        if ref is None
+        else task_in(session, arguments.id_of(ref)).agent
     )
     book, task = past.book_at(session, at, name), None
     agents = {name: book.agent(name)}
@@ -67,7 +90,7 @@ def _why_then(
     return Explanation(told.subject, told.text)
 
 
-def _task(session: Session, id: str) -> InvocationState:
+def task_in(session: Session, id: str) -> InvocationState:
     if found := drive(history.states(session, [id])):
         return found[0]
     raise unknown(id)
@@ -75,7 +98,7 @@ def _task(session: Session, id: str) -> InvocationState:
 
 def state_of(resources: Resources, id: str) -> InvocationState:
     with resources.backend.snapshot() as session:
-        return _task(session, id)
+        return task_in(session, id)
 
 
 def knows(resources: Resources, agent: str) -> bool:
@@ -85,22 +108,45 @@ def knows(resources: Resources, agent: str) -> bool:
     return bool(found and found[0][0])
 
 
+def check_known(resources: Resources, agent: str) -> None:
+    """The library takes any name for an idle agent; from an operator it is more likely a slip."""
+    if not knows(resources, agent):
+        with resources.backend.snapshot() as session:
+            hint = names.suggestion(agent, search.names_like(session, agent, had_turn=False))
+        raise UnknownInvocation(f"this ledger has no agent {agent!r}{hint}")
+
+
+def check_names(resources: Resources, wanted: TaskFilter) -> None:
+    """For a filter that found nothing: raise if its agent or its target was never heard of."""
+    if wanted.agent:
+        check_known(resources, wanted.agent)
+    if wanted.target and not knows(resources, wanted.target):
+        with resources.backend.snapshot() as session:
+            known = search.targets(session)
+        if wanted.target not in known:
+            hint = names.suggestion(wanted.target, islice(known, MAX_NAMES))
+            raise UnknownInvocation(f"no invocation has the target {wanted.target!r}{hint}")
+
+
 def doctor(
-    resources: Resources, older_than: arguments.Duration, progress: Progress | None
+    resources: Resources,
+    older_than: arguments.Duration,
+    progress: Progress | None,
+    *,
+    errors: bool = True,
 ) -> list[Concern]:
     age, found = arguments.seconds(older_than, "older_than"), []
     with resources.backend.snapshot() as session:
-        now = drive(resources.clock.now(session))
-        views = scan(session, audit_queries.AGENTS_PAGE, **under("agt_"))
-        for id, stamp, *_, snapshot in reported(views, progress):
-            if not stamp:
-                continue
+        scenery = _Scenery(resources, session, errors)
+        for id, snapshot in reported(
+            scan(session, search.AGENTS_WITH_WORK, **under("agt_")), progress
+        ):
             agent = rows.agent_from(snapshot)
             busy = agent.tally.opened > agent.tally.settled
             unsettled = fetch(session, queries.UNSETTLED, agent=id) if busy else ()
             tasks = [rows.invocation_from(row[3]) for row in unsettled]
-            found += health.concerns(agent, tasks, _scene(session, now, agent, tasks), age)
-    return sorted(found, key=lambda concern: (concern.agent, concern.kind))
+            found += health.concerns(agent, tasks, scenery.of(agent, tasks), age, scenery.is_served)
+    return sorted(found, key=lambda x: (get_args(health.ConcernKind).index(x.kind), x.agent))
 
 
 def stats(resources: Resources, agent: str | None, progress: Progress | None) -> Stats:
@@ -117,32 +163,14 @@ def _outlines(session: Session, digits: str) -> Iterator[InvocationState]:
     for view in scan(session, audit_queries.SETTLED_PAGE, **log.under(digits)):
         if (row := rows.SettledRow(*view)).agent:
             yield rows.outline(row)
-    names = dict[str, str]()
+    owners = dict[str, str]()
     for remains in map(
         Remains._make, scan(session, audit_queries.PRUNED_PAGE, **log.under(digits))
     ):
         if remains.state and (id := log.id_of(remains.stream)).startswith("inv_"):
-            yield pruned.invocation_from(id, remains.state, names)
+            yield pruned.invocation_from(id, remains.state, owners)
         elif remains.state:
-            names[id] = pruned.agent_from(remains).name
-
-
-def newest(
-    resources: Resources, agent: str | None, state: State | None, limit: int
-) -> list[InvocationState]:
-    """The invocations that were opened last, newest first."""
-    limit, keys = arguments.count(limit, "limit"), list[bytes]()
-    where = {"name": agent, "agent": agent and agent_id(agent), "state": state and state.value}
-    with resources.backend.snapshot() as session:
-        for settled in (False, True) if state in (None, State.SETTLED) else (False,):
-            query = audit_queries.newest(
-                settled=settled, of_agent=bool(agent), in_state=bool(state)
-            )
-            found = fetch(session, query, limit=limit, **where, **log.under(_family_of(agent)))
-            keys += [key for (key,) in found]
-        pages = history.pages(map(log.id_of, keys))
-        tasks = [task for page in pages for task in drive(history.states(session, page))]
-    return oldest_first(tasks)[::-1][:limit]
+            owners[id] = pruned.agent_from(remains).name
 
 
 def _family_of(agent: str | None) -> str:
@@ -153,12 +181,72 @@ def _agent(session: Session, name: str) -> AgentState:
     return drive(agent_state(session, name))
 
 
-def _scene(
-    session: Session, now: float, agent: AgentState, tasks: Sequence[InvocationState]
-) -> Scene:
-    callees = {task.callee for task in tasks if task.callee}
-    agents = {name: _agent(session, name) for name in callees} | {agent.name: agent}
-    holders = [task.work.attempt for task in tasks if task.work.attempt]
-    holders += [each.turn.id for each in agents.values() if each.turn]
-    leases = drive(read_leases(session, holders)) if holders else []
-    return Scene(now, agents, {lease.id: lease.until for lease in leases})
+def error_of(
+    resources: Resources, session: Session, subject: AgentState | InvocationState
+) -> Error | None:
+    """The error of an agent's last turn or of an invocation, if it has one that can be read."""
+    if isinstance(subject, AgentState):
+        stream, body = agent_id(subject.name), subject.error
+    else:
+        stream, body = subject.id, subject.result.error
+    if not body or resources.codec.locked:
+        return None
+    data = drive(bodies.read(session, stream, body_codec.ERROR))
+    return Error(**resources.codec.open(data)) if data else None
+
+
+class _Scenery:
+    """Reads what explanations need from one snapshot, and the costly parts only if asked."""
+
+    def __init__(self, resources: Resources, session: Session, errors: bool) -> None:
+        self._resources, self._session, self._errors = resources, session, errors
+        self._now = drive(resources.clock.now(session))
+        self._meant: dict[tuple[str, bool], str | None] = {}
+
+    def of(
+        self,
+        agent: AgentState,
+        tasks: Sequence[InvocationState],
+        subject: InvocationState | None = None,
+    ) -> Scene:
+        session = self._session
+        callees = {task.callee for task in tasks if task.callee}
+        agents = {name: _agent(session, name) for name in callees} | {agent.name: agent}
+        holders = [task.work.attempt for task in tasks if task.work.attempt]
+        holders += [each.turn.id for each in agents.values() if each.turn]
+        leases = drive(read_leases(session, holders)) if holders else []
+        failed: dict[str, AgentState | InvocationState]
+        failed = {**agents, **({subject.id: subject} if subject else {})} if self._errors else {}
+        errors = {key: error_of(self._resources, session, each) for key, each in failed.items()}
+        parent = subject.request.parent if subject and not subject.running else None
+        return Scene(
+            self._now,
+            agents,
+            {lease.id: lease.until for lease in leases},
+            {key: error for key, error in errors.items() if error},
+            lambda task: self._nearest(task, agents),
+            task_in(session, parent) if parent else None,
+        )
+
+    @cached_property
+    def _last_served(self) -> dict[str, float]:
+        in_hand = search.targets_in_hand(self._session, self._now)
+        return search.last_served(self._session) | dict.fromkeys(in_hand, self._now)
+
+    def is_served(self, task: InvocationState) -> bool:
+        return self._last_served.get(task.request.target or "", 0) >= task.work.alive_at
+
+    def _nearest(self, task: InvocationState, agents: Mapping[str, AgentState]) -> str | None:
+        target, is_call = task.request.target, bool(task.callee)
+        untouched = task.state is State.PENDING and not (task.work.attempts or task.taken_up)
+        # A name with a `#` was made by a program, and is new by design.
+        if not (target and untouched) or (is_call and (agents[target].turns or "#" in target)):
+            return None
+        if (target, is_call) not in self._meant:
+            known: Iterable[str] = ()
+            if is_call:
+                known = search.names_like(self._session, target, had_turn=True)
+            elif target not in self._last_served:
+                known = islice(self._last_served, MAX_NAMES)
+            self._meant[target, is_call] = names.nearest(target, known)
+        return self._meant[target, is_call]

@@ -150,11 +150,16 @@ class Follower:
             await self._watch.wait(min(pause, remaining))
         return []
 
+    def wants(self, entry: TrailEntry, task: InvocationState | None) -> bool:
+        """Whether to give an entry. `task` is the state that it led to, if it is of one."""
+        return self.cursor.agents is None or agent_id(entry.agent) in self.cursor.agents
+
     async def _describe(self, session: Session, records: Sequence[Record]) -> list[TrailEntry]:
         await self._catch_up(session, records)
         entries, states = [], self._states
         for record in records:
             if record.stream.startswith("agt_"):
+                task = None
                 entry = trail.entry(record.position, record.version, history.event_of(record))
             elif (task := states.get(record.stream)) and task.version == record.version - 1:
                 task, event = history.step_invocation(task, record)
@@ -162,7 +167,7 @@ class Follower:
                 entry = trail.entry(record.position, record.version, event, task)
             else:  # It was pruned after its row was read.
                 continue
-            if self.cursor.agents is None or agent_id(entry.agent) in self.cursor.agents:
+            if self.wants(entry, task):
                 entries.append(entry)
         for record in records:
             task = states.get(record.stream)

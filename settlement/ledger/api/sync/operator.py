@@ -5,9 +5,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Unpack
 
-from projections.views import Invocation, Result
+from projections.views import AgentStatus, Invocation, Result
 from settlement.domain.checks import shown
 from settlement.domain.errors import InvalidArgument
 from settlement.ledger import arguments
@@ -22,12 +22,15 @@ if TYPE_CHECKING:
     from eventsourcing.persistence import Cipher
 
     from projections.explanation import Explanation
+    from projections.filters import Choices, Filters
     from projections.health import Concern
+    from projections.metrics import Metrics
     from projections.statistics import Stats
     from projections.trail import TrailEntry
     from settlement.domain import Book
     from settlement.ledger.admin.exporting import TransferReport
     from settlement.ledger.admin.forgetting import ForgetReport
+    from settlement.ledger.admin.mending import Mended
     from settlement.ledger.admin.rebuild import RebuildReport
     from settlement.ledger.admin.rekeying import RekeyReport
     from settlement.ledger.audit.following import Follower
@@ -165,6 +168,96 @@ class Audit:
 
         return self._engine.call(lambda engine: why(engine.resources, ref, agent, at))
 
+    def tasks(
+        self, *, after: Reference | None = None, limit: int = 100, **filters: Unpack[Filters]
+    ) -> list[Invocation]:
+        """List the invocations of any agents, last opened first, without inputs or notes.
+
+        Args:
+            after: The last invocation of the page before.
+            limit: The most to return. Fewer mean that there are no more.
+            **filters: `agent`, `prefix`, `target`, `state`, `outcome`, `since` and `until`.
+
+        Returns:
+            Those that match every filter.
+
+        Raises:
+            InvalidArgument: A filter cannot be read.
+            UnknownInvocation: There is no such `after`.
+        """
+        from settlement.ledger.audit.listing import checked, tasks
+
+        return self._engine.call(
+            lambda engine: tasks(engine.resources, checked(engine.resources, filters), after, limit)
+        )
+
+    def agents(
+        self,
+        *,
+        prefix: str | None = None,
+        state: Choices | None = None,
+        after: str | None = None,
+        limit: int = 100,
+    ) -> list[AgentStatus]:
+        """List agents in the order of their names.
+
+        Args:
+            prefix: The start of their names.
+            state: One or more words of `Standing`.
+            after: The last name of the page before.
+            limit: The most to return. Fewer mean that there are no more.
+
+        Returns:
+            Where each stands.
+
+        Raises:
+            InvalidArgument: `state` is no such word.
+        """
+        from settlement.ledger.audit.listing import agents
+
+        return self._engine.call(
+            lambda engine: agents(engine.resources, prefix, state, after, limit)
+        )
+
+    def watch(
+        self, *, timeout: Duration | None = None, **filters: Unpack[Filters]
+    ) -> Iterator[TrailEntry]:
+        """The matching events as they are committed, from this call on or from `since`.
+
+        No open transaction holds it up, and it works on a standby. It keeps each agent's order,
+        but positions may not rise, so a program that must resume takes `follow`.
+
+        Args:
+            timeout: Stop once nothing has come for this long. By default it stops only at `until`.
+            **filters: As for `tasks`. The times bound each event's own, and the others its
+                invocation as the event left it.
+
+        Returns:
+            The entries, one by one.
+
+        Raises:
+            InvalidArgument: A filter cannot be read.
+        """
+        from settlement.ledger.audit.listing import checked
+        from settlement.ledger.audit.watching import Watcher
+
+        watcher = Watcher(self._engine, checked(self._engine.resources, filters))
+        return self._follow(watcher, arguments.time_limit(timeout))
+
+    def metrics(self, *, agent: str | None = None) -> Metrics:
+        """Count by target, for a monitoring system. Later calls count only what has changed.
+
+        Args:
+            agent: Only what this agent opened, less what was pruned.
+
+        Returns:
+            The figures, whose `prometheus()` gives them as text.
+        """
+        from settlement.ledger.audit.measuring import measure
+
+        name = arguments.optional_name(agent, "agent")
+        return self._engine.call(lambda engine: measure(engine.resources, name))
+
     def stats(self, *, agent: str | None = None, progress: Progress | None = None) -> Stats:
         """Counts and delivery times, of the whole ledger or of what one agent opened."""
         from settlement.ledger.audit.diagnosis import stats
@@ -229,6 +322,63 @@ class Admin:
 
     def __init__(self, engine: SyncEngine) -> None:
         self._engine = engine
+
+    def retry(
+        self,
+        ids: Reference | Iterable[Reference] | None = None,
+        *,
+        dry_run: bool = False,
+        **filters: Unpack[Filters],
+    ) -> list[Mended]:
+        """Open the next run of work that did not succeed, for the agent that asked.
+
+        It has the same input and terms. No run is followed twice, so a repeat is safe.
+
+        Args:
+            ids: The runs to follow. Even a task's bare id means only its first run.
+            dry_run: Only say what would be done.
+            **filters: As for `audit.tasks`, instead of `ids`. Unless `outcome` is given, they
+                leave out what succeeded or was cancelled.
+
+        Returns:
+            For each invocation, its next run or why it was skipped.
+
+        Raises:
+            InvalidArgument: Both ids and filters were given, or neither.
+            UnknownInvocation: An id is unknown. Nothing was done.
+            NestedTransaction: It was called inside `ledger.transaction()`.
+        """
+        from settlement.ledger.admin.mending import retry
+
+        return self._engine.call(lambda engine: retry(engine, ids, filters, dry_run))
+
+    def cancel(
+        self,
+        ids: Reference | Iterable[Reference] | None = None,
+        *,
+        cascade: bool = True,
+        dry_run: bool = False,
+        **filters: Unpack[Filters],
+    ) -> list[Mended]:
+        """End running work as `cancelled`, whichever agents asked for it.
+
+        Args:
+            ids: The invocations. A task's bare id means its current run.
+            cascade: Also cancel all that was opened for them.
+            dry_run: Only say what would be done.
+            **filters: As for `audit.tasks`, instead of `ids`.
+
+        Returns:
+            Each invocation, with the reason if it was skipped.
+
+        Raises:
+            InvalidArgument: Both ids and filters were given, or neither.
+            UnknownInvocation: An id is unknown. Nothing was done.
+            NestedTransaction: It was called inside `ledger.transaction()`.
+        """
+        from settlement.ledger.admin.mending import cancel
+
+        return self._engine.call(lambda engine: cancel(engine, ids, filters, cascade, dry_run))
 
     def rebuild(self, *, progress: Progress | None = None) -> RebuildReport:
         """Make the views anew from the log, wherever they are missing or have drifted."""

@@ -20,11 +20,13 @@ AGENTS, TASKS = 100, 50
 
 _SIZE = {
     False: "SELECT sum(pgsize) FROM dbstat",
-    True: "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables",
+    True: """SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables
+        WHERE relname <> 'settlement_invocations'""",
 }
 
 
 def _size(url):
+    """Less the table of live invocations, whose room is used again after each vacuum."""
     return sql(url, _SIZE[is_postgres(url)])[0][0]
 
 
@@ -169,9 +171,10 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.storage", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--invocations", type=int, default=100_000, help="for the trail")
+    parser.add_argument("--databases", nargs="+", default=["sqlite", "postgres"])
     options = parser.parse_args()
     with databases.postgres_server() as server:
-        for kind in ("sqlite", "postgres"):
+        for kind in options.databases:
             print(f"== {kind}", flush=True)
             report(kind, server, options.parts, options.invocations)
 

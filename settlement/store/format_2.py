@@ -120,6 +120,9 @@ _TABLES = (
 _POSTGRES = (
     # Compressing a large value takes longer than writing it.
     "ALTER TABLE settlement_bodies ALTER data SET STORAGE EXTERNAL",
+    # Were it cut down to its few live rows, lookups would be planned as scans, and keep those
+    # plans while it grew again.
+    "ALTER TABLE settlement_invocations SET (vacuum_truncate = false)",
     "CREATE SEQUENCE settlement_positions OWNED BY settlement_log.position",
     # Takes `wanted` positions in a row, and returns the last. If another writer takes one in
     # between, those before it are left unused.

@@ -23,7 +23,7 @@ EVERYONE = "*"
 DUE = "due"
 
 LOG = "log:"
-"""Any new event or, followed by an agent's id, any of that agent's. It is polled, not sent."""
+"""Any new event or, followed by an agent's id, any of that agent's. It is not always sent."""
 
 LINGER = 2.0
 """Seconds that the thread stays after the last waiter has gone."""

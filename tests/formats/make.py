@@ -1,6 +1,6 @@
 """Writes the sample ledgers of the current format: `python -m tests.formats.make`.
 
-Run it once, when a format is new. The samples of a released format never change.
+Run it once, when a format is released. The samples of a released format never change.
 """
 
 import sqlite3
@@ -115,14 +115,17 @@ def main():
     for name, cipher in (("plain", None), ("encrypted", CIPHER)):
         with tempfile.TemporaryDirectory() as directory:
             fill(path := Path(directory, "ledger.db"), cipher)
+            with Ledger(path) as ledger, (samples / f"{name}.jsonl").open("wb") as export:
+                ledger.audit.export(export)
             with closing(sqlite3.connect(path)) as conn:
                 conn.execute("VACUUM INTO ?", [str(samples / f"{name}.sqlite")])
-    with Server() as server:
-        fill(server.url)
-        dump = server.run("pg_dump", "--inserts", "--no-owner", "--no-privileges", server.url)
-    # What is left out is for psql, or for one version of the server.
-    kept = (line for line in dump.splitlines() if not line.startswith(("--", "\\", "SET ")))
-    (samples / "postgresql.sql").write_text("".join(f"{line}\n" for line in kept if line))
+    for name, cipher in (("postgresql", None), ("encrypted", CIPHER)):
+        with Server() as server:
+            fill(server.url, cipher)
+            dump = server.run("pg_dump", "--inserts", "--no-owner", "--no-privileges", server.url)
+        # What is left out is for psql, or for one version of the server.
+        kept = (line for line in dump.splitlines() if not line.startswith(("--", "\\", "SET ")))
+        (samples / f"{name}.sql").write_text("".join(f"{line}\n" for line in kept if line))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from tests.formats.make import CIPHER, VALUES, deliver
 from tests.support.helpers import is_postgres, sql
 from tests.support.postgres import new_database
 
-FORMATS = [1]
+SAMPLES = Path(__file__).with_name("1")
 
 _LAYOUT = {
     False: "SELECT name, sql FROM sqlite_master ORDER BY 1",
@@ -20,21 +20,24 @@ _LAYOUT = {
 }
 
 
-@pytest.fixture(params=FORMATS)
-def number(request):
-    return request.param
+DATABASES = ["plain.sqlite", "encrypted.sqlite", "postgresql.sql", "encrypted.sql"]
 
 
-@pytest.fixture(params=["plain.sqlite", "encrypted.sqlite", "postgresql.sql"])
-def sample(request, number):
-    return Path(__file__).with_name(str(number)) / request.param
+@pytest.fixture(params=[*DATABASES, "plain.jsonl", "encrypted.jsonl"])
+def sample(request):
+    return SAMPLES / request.param
 
 
 @pytest.fixture
 def url(sample, request, sqlite_url):
     if sample.suffix == ".sqlite":
         return shutil.copyfile(sample, sqlite_url)
-    sql(url := request.getfixturevalue("postgres_url"), sample.read_text())
+    if sample.suffix == ".sql":
+        sql(url := request.getfixturevalue("postgres_url"), sample.read_text())
+        return url
+    url = sqlite_url if sample.stem == "encrypted" else request.getfixturevalue("postgres_url")
+    with Ledger(url) as new, sample.open("rb") as export:
+        new.admin.import_(export)
     return url
 
 

@@ -116,7 +116,7 @@ def _flush_all() -> None:
 class PostgresFeed:
     """LISTEN; or, behind a pooler that would not pass it on, only frequent checks."""
 
-    poll_every = 0.005
+    poll_every = 0.02
 
     def __init__(self, server: Server) -> None:
         self._connection: psycopg.Connection[Any] = drive(server.connect())

@@ -27,6 +27,7 @@ from settlement.store.session import (
     Session,
     json_list,
 )
+from settlement.store.watcher import LOG
 
 READ_ONLY = "25006"
 
@@ -222,6 +223,7 @@ class PostgresSession(Session):
         if not await self._write(guard, values, changes, parcel, bodies.last_parts(parts)):
             return False
         self.news |= changes.topics
+        self.news.update([LOG, *(LOG + agent for agent in changes.expected)])
         if self.notify_after and changes.topics:
             ((transaction,),) = await self.execute("SELECT pg_current_xact_id()::text")
             self.notify_after(changes.topics, transaction)

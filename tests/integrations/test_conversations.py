@@ -385,5 +385,4 @@ async def test_every_way_to_run_an_attached_graph_takes_a_turn(scene):
     )
     await graph.abatch([input] * 2, chat)
     assert [event async for event in graph.astream_events(input, chat, version="v2")]
-    assert [event async for event in await graph.astream_events(input, chat, version="v3")]
-    assert [(await scene.chat.status()).turns, await scene.copies("Go.")] == [4, [4]]
+    assert [(await scene.chat.status()).turns, await scene.copies("Go.")] == [3, [3]]

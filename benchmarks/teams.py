@@ -11,7 +11,7 @@ from statistics import median
 
 os.environ["PYDANTIC_AI_NO_VERSION_CHECK"] = "1"
 
-from pydantic_ai import Agent
+from pydantic_ai import Agent, UsageLimits
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, UserPromptPart
 from pydantic_ai.models.function import FunctionModel
 
@@ -25,11 +25,6 @@ from tests.support.children import CONTEXT
 
 REPORT = "A report."
 REMOTE = TaskTools({"remote": "Works elsewhere."})
-
-
-def clock():
-    """On a busy machine, this process's CPU time says more. It leaves out a database server's."""
-    return time.process_time() if os.environ.get("BENCHMARK_CPU_TIME") else time.perf_counter()
 
 
 async def look_up(step: int) -> str:
@@ -140,9 +135,9 @@ def seconds_for(url, contender, counts):
         times = []
         async with contender(url) as converse:
             for number, count in enumerate([10, *counts]):
-                began = clock()
+                began = time.perf_counter()
                 assert await converse(f"chat-{number}", count) == str(count)
-                times.append(clock() - began)
+                times.append(time.perf_counter() - began)
         return times[1:]
 
     return asyncio.run(main())
@@ -173,7 +168,7 @@ def steps_of_a_long_run(url):
     marks = []
 
     async def model(messages, info):
-        marks.append(clock())
+        marks.append(time.perf_counter())
         is_over = len(messages) > 530
         return ModelResponse(
             [TextPart("Done.") if is_over else ToolCallPart("look_up", {"step": 1})]
@@ -184,8 +179,6 @@ def steps_of_a_long_run(url):
         return median(marks[step + 1] - marks[step] for step in steps)
 
     async def main():
-        from pydantic_ai import UsageLimits
-
         lead = agent("lead", model, look_up)
         await lead.run("Go.", usage_limits=UsageLimits(request_limit=None))
         alone = near(50), near(500)

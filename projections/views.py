@@ -193,6 +193,8 @@ class AgentStatus:
     """What the last failed turn raised, until a turn succeeds."""
     state: Standing = Standing.NEW
     """All of this in one word."""
+    answering: int = 0
+    """Calls to the agent that it has taken up and not yet answered."""
 
 
 def moment(seconds: float) -> datetime:
@@ -308,6 +310,7 @@ def status(agent: AgentState, now: float, error: Error | None = None) -> AgentSt
         queued=agent.tally.queued,
         reserved=agent.tally.reserved,
         calls=agent.tally.calls,
+        answering=agent.tally.answering,
         as_of=moment(now),
         error=error,
         state=Standing.DUE if agents.due(agent, now) else agents.standing(agent),

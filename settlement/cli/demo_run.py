@@ -26,12 +26,12 @@ async def play(db: str, schema: str | None, conversation: str) -> bool:
         try:
             for fatal in (*_KILL_AT, None):
                 await _serve(conversation, requests, fatal, answering)
-            updates = await watching
+            reply, updates = await answering, await watching
         finally:
             watching.cancel()
             answering.cancel()
         terminal.heading("The tree")
-        terminal.say(f"lead: {answering.result()}")
+        terminal.say(f"lead: {reply}")
         _draw(updates, None, "")
         is_right = await _is_each_stored_once(ledger, updates)
     repeated = len(requests) - len(set(requests))

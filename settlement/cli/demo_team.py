@@ -14,7 +14,7 @@ QUESTION = "Compare three vendors."
 PRICES = {"Acme": 120, "Birch": 95, "Cobalt": 140}
 RATINGS = {"Acme": 4.1, "Birch": 4.6, "Cobalt": 3.8}
 
-LEASE = 1
+LEASE = 2
 """Seconds. With the default of 30, each kill would be noticed only after a minute."""
 
 _THINKING = 0.2

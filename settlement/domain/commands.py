@@ -146,7 +146,12 @@ class Publish(Ending):
 
 @_command
 class Answer(Ending, AgentCommand[Receipt]):
-    """Publish the result of call `id`, as the agent that was called."""
+    """Publish the result of call `id`, as the agent that was called.
+
+    With `if_idle`, it is refused while the agent has work running or a result queued.
+    """
+
+    if_idle: bool = False
 
 
 @_command

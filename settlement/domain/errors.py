@@ -109,7 +109,7 @@ class AlreadyRunning(Refusal):
 
 
 class AgentBusy(Refusal):
-    """Another turn of this agent is live."""
+    """Another turn of this agent is live, or an answer found it with work outstanding."""
 
 
 class AgentClosed(Refusal):

@@ -108,7 +108,7 @@ async def stop(roster: Roster, agent: AsyncAgent) -> None:
         await turn.unpark()
         record = await Record.load(turn)
         if record.phase != Phase.STOPPED:
-            await record.end(turn, turn.id, Phase.STOPPED)
+            await record.end(turn, Phase.STOPPED)
 
     async def take_over() -> None:
         with suppress(Fenced):  # Another `stop` has taken over, and finishes the job.

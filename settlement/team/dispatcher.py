@@ -9,7 +9,7 @@ from settlement.team.addresses import Address
 from settlement.team.members import Roster
 from settlement.team.records import Settings
 from settlement.team.slots import FairSlots, Slot
-from settlement.team.turns import take_turn
+from settlement.team.supervision import take_turn
 
 LOOK_AGAIN = 1.0
 """Seconds for which a due agent that is not this team's, or gave an error, is passed over."""

@@ -12,11 +12,18 @@ import asyncio
 import random
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple, TypeVar, cast
 
-from settlement import AgentStatus, AsyncAgent, AsyncLedger, AsyncTranscript, RetryTransaction
+from settlement import (
+    AgentStatus,
+    AsyncAgent,
+    AsyncLedger,
+    AsyncTranscript,
+    AsyncTurn,
+    RetryTransaction,
+)
 from settlement.team.addresses import Address, digest
 
 T = TypeVar("T")
@@ -89,10 +96,11 @@ class Record:
         key = key_of(Address.of(self.agent).conversation)
         await notes(turn).write({key: dict(vars(self)), **(more or {})})
 
-    async def end(self, turn: AsyncAgent, id: str, phase: Phase, **facts: object) -> None:
-        """Store how the turn with this id ends."""
-        self.phase, self.ending, self.failures, self.crashes = phase, id, 0, 0
-        await self.save(turn, {id: {"kind": phase.value, **facts}})
+    async def end(self, turn: AsyncTurn, phase: Phase, **facts: object) -> "Record":
+        """Store how a turn ends. This record stays as it is, since the write may not commit."""
+        ended = replace(self, phase=phase, ending=turn.id, failures=0, crashes=0)
+        await ended.save(turn, {turn.id: {"kind": phase.value, **facts}})
+        return ended
 
 
 def key_of(conversation: str) -> str:

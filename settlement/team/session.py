@@ -21,8 +21,8 @@ _LAST_WAKE = (
 _BUDGET_SPENT = "The token budget is spent. Call no more tools, and give your final answer now."
 
 
-class NewSettings(Exception):
-    """A message has brought another context or lead, with which the run must begin again."""
+class Restart(Exception):
+    """The run is not to go on: its task has ended, or a message brought another context or lead."""
 
 
 class TeamSession(TeamTools):
@@ -61,7 +61,7 @@ class TeamSession(TeamTools):
         if self.responses:
             self.record.failures = self.record.crashes = 0
         if self._is_outdated:
-            raise NewSettings
+            raise Restart
         if self._last_request is not None and self.responses > self._last_request:
             budget = self.roster.limits.max_tokens
             raise LimitReached(f"the conversation's budget of {budget} tokens is spent")
@@ -95,6 +95,8 @@ class TeamSession(TeamTools):
     async def _gather(self, held: set[str]) -> list[Reply]:
         """Results, then questions, then messages, so that the user has the last word."""
         status, self.status = self.status or await self.agent.status(), None
+        if self.brief and not (status.answering or (status.calls and not self.responses)):
+            self._is_outdated = True
         calls = await self.agent.calls() if status.calls and not self._has_brief(status) else []
         messages = await unread(self.agent) if status.queued else []
         others = []

@@ -2,11 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from settlement import (
+    AgentBusy,
     AgentStatus,
     AsyncTurn,
     Call,
@@ -25,16 +24,12 @@ from settlement.team.errors import LimitReached, describe, retry_delay, status_o
 from settlement.team.members import Roster
 from settlement.team.messages import Brief, unread
 from settlement.team.records import Phase, Record, Settings, atomically, lock, until
-from settlement.team.session import NewSettings, TeamSession
+from settlement.team.session import Restart, TeamSession
 from settlement.team.slots import Slot
 
 MAX_CRASHES = 10
 """How often an agent's process may die with no step completed, before the agent is blamed."""
 
-_WATCH_AFTER = 0.1
-"""Seconds into a turn from which it watches for its cancellation. Few are shorter in earnest."""
-
-_TIME_TO_UNWIND = 1.0
 _NOBODY_TO_ASK = "Nobody can answer just now. Decide for yourself, and say what you assumed."
 _IGNORED_INPUT = (
     "this agent did not store the message that it was run for. Build a graph with "
@@ -45,46 +40,9 @@ _IGNORED_INPUT = (
 log = logging.getLogger("settlement")
 
 
-class _Unfinished(Exception):
-    """Rolls back the answer of a subagent that has just been sent a message."""
+class TeamTurn:
+    """What one turn does, from reading where its agent stands to storing how it ended."""
 
-
-async def take_turn(
-    roster: Roster,
-    address: Address,
-    slot: Slot,
-    stopping: asyncio.Future[None],
-    on_begun: Callable[[], object],
-) -> None:
-    """Give a due agent its turn. Once `stopping` is done, hand the turn over."""
-    async with roster.ledger.agent(address.name).turn(if_due=True) as turn:
-        on_begun()
-        job = _Turn(roster, address, slot, turn)
-        work = asyncio.create_task(job.run())
-        endings: list[asyncio.Future[Any]] = [work, stopping]
-        try:
-            if not (await _first_of(endings, _WATCH_AFTER)):
-                endings.append(called_off := asyncio.create_task(job.until_called_off()))
-                try:
-                    await _first_of(endings, None)
-                finally:
-                    called_off.cancel()
-        finally:
-            if work.cancel() or work.cancelled():
-                await asyncio.wait([work], timeout=_TIME_TO_UNWIND)
-                work.add_done_callback(lambda _: work.cancelled() or work.exception())
-                with suppress(Fenced):
-                    await turn.hand_over()
-            else:
-                work.result()
-
-
-async def _first_of(futures: list[asyncio.Future[Any]], timeout: float | None) -> bool:
-    done, _ = await asyncio.wait(futures, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-    return bool(done)
-
-
-class _Turn:
     def __init__(self, roster: Roster, address: Address, slot: Slot, turn: AsyncTurn) -> None:
         self._roster, self._ledger = roster, roster.ledger
         self._address, self._slot, self._turn = address, slot, turn
@@ -95,7 +53,9 @@ class _Turn:
         """Return once `stop` has replaced the turn, or a subagent's task has ended without it."""
 
         async def is_called_off(status: AgentStatus) -> bool:
-            return status.turn != self._turn.id or await self._has_lost_brief()
+            if status.turn != self._turn.id:
+                return True
+            return not status.answering and await self._has_lost_brief()
 
         while True:
             try:
@@ -115,12 +75,12 @@ class _Turn:
         turn = self._turn
         self._record = record = await Record.load(turn)
         if self._address.depth:
-            if not (brief := await self._find_brief()):
+            self._brief = await self._find_brief()
+            if not self._brief:
                 return
-            if record.call != brief.id:
-                await self._begin_task(brief)
-            self._brief = brief
         self._status = status = await turn.status()
+        if self._brief and record.call != self._brief.id:
+            await self._begin_task(self._brief)
         self._unread = await unread(turn) if status.queued and not self._brief else []
         try:
             await self._count_crashes()
@@ -128,7 +88,7 @@ class _Turn:
                 await self._work()
         except (Fenced, LedgerClosed):
             raise
-        except NewSettings:
+        except Restart:
             await turn.hand_over()
         except Exception as error:
             await self._retry_or_fail(error)
@@ -150,7 +110,8 @@ class _Turn:
         """A follow-up may find the last run cut short, with tool calls that are not to be run."""
         record = self._record
         record.call, record.failures, record.crashes = brief.id, 0, 0
-        if record.requests and record.phase != Phase.AWAITS_APPROVAL:
+        has_run_before = self._status.turns > 1 and not brief.accepted
+        if has_run_before and record.phase != Phase.AWAITS_APPROVAL:
             record.phase = Phase.STOPPED
             await record.save(self._turn)
 
@@ -159,9 +120,9 @@ class _Turn:
         record, strikes = self._record, self._status.strikes
         if not strikes or self._turn.reason is not Reason.RETRY or record.phase == Phase.FAILED:
             return
+        await self._turn.resume()  # First, so that no strike is counted twice.
         record.crashes += strikes
         await record.save(self._turn)
-        await self._turn.resume()
         if record.crashes >= MAX_CRASHES:
             raise LimitReached(f"its process died {record.crashes} times at the same step")
 
@@ -184,7 +145,7 @@ class _Turn:
             overtaken = bool(self._unread or (brief and not brief.accepted))
             decision = await approvals.decision_for(self._ledger, record, overtaken=overtaken)
             if not decision:
-                return await atomically(self._ledger, self._await_approval)
+                return await atomically(self._ledger, lambda _: self._await_approval(record))
         if brief:
             name, context = self._address.member, Brief.read(brief.input).context
         else:
@@ -197,8 +158,9 @@ class _Turn:
 
             async def ask(conn: object) -> None:
                 facts = {"value": list(output.requests), "state": output.state, "call": record.call}
-                await record.end(self._turn, self._turn.id, Phase.AWAITS_APPROVAL, **facts)
-                await self._await_approval(conn)
+                await self._await_approval(
+                    await record.end(self._turn, Phase.AWAITS_APPROVAL, **facts)
+                )
 
             return await atomically(self._ledger, ask)
         return await self._conclude(output)
@@ -223,7 +185,7 @@ class _Turn:
             session.status = self._status
         try:
             return await member.driver.run(session, deps)
-        except (Fenced, NewSettings, LimitReached):
+        except (Fenced, Restart, LimitReached):
             raise
         except Exception as error:
             is_unproven = session.streams and not (member.can_stream or session.responses)
@@ -246,11 +208,13 @@ class _Turn:
                 if call.accepted and (is_question or not (self._brief or status.running)):
                     await turn.answer(call, output)
         if not self._brief:
-            await record.end(turn, turn.id, Phase.REPLIED, value=output, member=self._member.name)
+            await record.end(turn, Phase.REPLIED, value=output, member=self._member.name)
             if status.running and record.wakes + 1 >= self._roster.limits.max_wakes:
                 await atomically(self._ledger, self._wait_for_all)
         elif not (status.running or status.queued):
-            await self._answer(self._brief, output)
+            self._is_answering = True
+            with suppress(AgentBusy):  # A message has just come, and makes it due again.
+                await turn.answer(self._brief, output, if_idle=True)
         elif record.failures or record.crashes:
             record.failures = record.crashes = 0
             await record.save(turn)
@@ -260,29 +224,18 @@ class _Turn:
             return self._brief in await self._turn.calls()
         return bool(self._unread and status.queued) and self._unread[0] in await unread(self._turn)
 
-    async def _answer(self, brief: Call, output: object) -> None:
-        async def answer(conn: object) -> None:
-            await self._turn.answer(brief, output)
-            if (await self._turn.status()).queued:
-                raise _Unfinished
-
-        self._is_answering = True
-        with suppress(_Unfinished):
-            await atomically(self._ledger, answer)
-
     async def _wait_for_all(self, conn: object) -> None:
         """Save a lead's last wake for when it has every result. `send` wakes it sooner."""
         await self._turn.park(mode="all")
         if await unread(self._turn):
             await self._turn.unpark()
 
-    async def _await_approval(self, conn: object) -> None:
+    async def _await_approval(self, record: Record) -> None:
         turn = self._turn
         await lock(turn)
-        is_decided = await approvals.decision_for(self._ledger, self._record, overtaken=False)
-        if not is_decided and not (
-            await self._has_lost_brief() if self._brief else await unread(turn)
-        ):
+        is_decided = await approvals.decision_for(self._ledger, record, overtaken=False)
+        is_overtaken = await self._has_lost_brief() if self._brief else await unread(turn)
+        if not (is_decided or is_overtaken):
             await turn.pause()
 
     async def _retry_or_fail(self, error: Exception) -> None:
@@ -300,7 +253,7 @@ class _Turn:
             return None
 
         async def fail(conn: object) -> None:
-            await record.end(turn, turn.id, Phase.FAILED, error=cause)
+            await record.end(turn, Phase.FAILED, error=cause)
             seen = {message.id for message in self._unread}
             if all(message.id in seen for message in await unread(turn)):
                 await turn.pause()

@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from settlement import Error, Kind, Outcome, ResultErased, TrailEntry, UnknownInvocation
 from settlement.integrations.tools import wording
+from settlement.integrations.tools.remote import QUESTION
 from settlement.team.addresses import Address
 from settlement.team.approvals import ApprovalRequest
 from settlement.team.functions import FUNCTION, progress_notes
@@ -156,6 +157,8 @@ class _Reader:
         update = Update(entry.position, "message", task.agent, value, task.id, at=entry.at)
         if task.kind == MESSAGE:
             return replace(update, parent=task.parent) if is_opening else None
+        if task.kind == QUESTION and is_opening:  # A remote tool's. Its text is its result.
+            return None
         asks = is_question(task.kind, task.agent, task.target)
         target = None if asks else Address.of(task.target or "").member or task.target
         update = replace(update, parent=task.parent, target=target)
@@ -170,6 +173,8 @@ class _Reader:
             result = await self._ledger.agent(task.agent).result(task)
         except ResultErased:
             return replace(update, value=None)
+        if task.kind == QUESTION:
+            return replace(update, kind="question", value=(result.value or {}).get("message"))
         value = await self._roster.typed(target, result.value, task.target)
         return replace(update, value=value, error=result.error)
 

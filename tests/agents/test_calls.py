@@ -2,7 +2,7 @@
 
 import pytest
 
-from settlement import AlreadySettled, NotOwner
+from settlement import AgentBusy, AlreadySettled, NotOwner
 from tests.support.children import die
 from tests.support.helpers import Transcript
 from tests.support.turns import deliver, due, fail_a_turn, next_due, values
@@ -194,3 +194,22 @@ def test_a_turn_that_has_answered_opens_work_of_its_own_even_if_too_late(chat, r
             assert turn.answer(call, "approved").status == status
             own = turn.open(status)
         assert (own.parent, own.state) == (None, "pending")
+
+
+def test_an_answer_if_idle_waits_for_the_agents_own_work(ledger, chat, reviewer):
+    call, task = chat.call("k", to="reviewer"), reviewer.open("own")
+    for step in (ledger.publish, reviewer.dismiss):
+        with pytest.raises(AgentBusy):
+            reviewer.answer(call, "early", if_idle=True)
+        step(task)
+    assert reviewer.answer(call, "in time", if_idle=True).status == "accepted"
+
+
+def test_a_watch_tells_of_a_call_and_due_can_skip_its_agent(ledger, chat, reviewer):
+    statuses = reviewer.watch()
+    assert next(statuses).calls == 0
+    chat.call("k", to="reviewer")
+    assert next(statuses).calls == 1
+    chat.wake()
+    assert [wake.agent for wake in ledger.due(limit=1, skip={"reviewer"})] == ["chat"]
+    assert ledger.due(skip=["chat", "reviewer"]) == []

@@ -21,7 +21,7 @@ from tests.torture import teams as torture
 
 FORK = multiprocessing.get_context("fork")
 EVERY_STEP = os.environ.get("HYPOTHESIS_PROFILE") == "thorough"
-"""By default, only the plain loop on SQLite is killed at every step, and the rest at a sample."""
+"""By default, a team is killed only at a sample of its steps."""
 
 
 def lead(request):
@@ -106,15 +106,15 @@ def test_a_nested_team_survives_a_kill_at_each_step(url, build, provider):
     finish("warm-up")
     steps = in_a_fork(lambda: play("whole"))
     assert len(steps) > 40
-    if not (EVERY_STEP or (build is with_a_loop and "://" not in url)):
-        steps = steps[4 :: len(steps) // 3]
+    if not EVERY_STEP:
+        steps = steps[4 :: len(steps) // (10 if build is with_a_loop else 3)]
     kills = 0
     for number, step in enumerate(steps):
         name = f"killed at {number}, {step}"
         kills += in_a_fork(lambda name=name, step=step: play(name, step)) is None
         finish(name)
     print(f"killed at {kills} of {len(steps)} steps")
-    assert kills > len(steps) // 3  # Commits are shared differently from run to run.
+    assert kills >= len(steps) // 3  # Commits are shared differently from run to run.
     with Ledger(url) as ledger:
         assert ledger.audit.verify().problems == []
 

@@ -8,10 +8,10 @@ import random
 import sys
 import time
 from collections import Counter
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from benchmarks import databases
-from settlement import AsyncLedger, Ledger
+from settlement import AsyncLedger, Ledger, Unavailable
 from settlement.team import Team
 from settlement.testing import Message, ModelReply, ScriptedAgent, ToolCall
 
@@ -82,12 +82,12 @@ class Torture:
         name, pause = self.names[number], self.random.uniform(0, 0.5)
         async with room:
             for _ in range(2):  # As a client does that saw no answer.
-                await team.send(name, words(name, 1), key="1", context={"waits": number % 2})
+                await patiently(team.send, name, 1, context={"waits": number % 2})
             await asyncio.sleep(pause)
-            await team.send(name, words(name, 2), key="2")
+            await patiently(team.send, name, 2)
             if number % 20 == 0:
                 self.updates[name] = await read_with_reconnects(team, name)
-            answer = await team.run(name, words(name, 2), key="2")
+            answer = await patiently(team.run, name, 2)
         assert answer == "Answered 2.", f"{name} ended with {answer!r}"
         self.answered += 1
 
@@ -120,6 +120,12 @@ class Torture:
             for name, seen in self.updates.items():
                 if seen != await read_with_reconnects(team, name, every=1000):
                     yield f"the updates of {name} were not the same with reconnects as without"
+
+
+async def patiently(method, name, number, **options):
+    while True:
+        with suppress(Unavailable):
+            return await method(name, words(name, number), key=str(number), **options)
 
 
 async def read_with_reconnects(team, name, every=3):

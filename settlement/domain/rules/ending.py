@@ -3,7 +3,7 @@
 from settlement.domain import agent as agents, commands as c, events as e, identity
 from settlement.domain.answers import Receipt
 from settlement.domain.draft import Draft
-from settlement.domain.errors import Fenced
+from settlement.domain.errors import AgentBusy, Fenced
 from settlement.domain.invocation import PENDING, QUEUED, SETTLED
 from settlement.domain.ownership import check_callee, check_owner
 from settlement.domain.states import InvocationState
@@ -25,6 +25,8 @@ def answer(draft: Draft, result: c.Answer) -> Receipt:
     call, now = up_to_date(draft, result.id), draft.now
     agent = draft.enter(result)
     check_callee(agent.name, call)
+    if result.if_idle and call.running and (agent.tally.running or agent.tally.queued):
+        raise AgentBusy(f"agent {agent.name!r} has work running or a result queued")
     said = result.outcome, draft.body(result.value), draft.error_body(result.error)
     is_news = call.running and said not in call.result.evidence
     if is_news and result.turn and result.turn != call.call.served_by:

@@ -62,7 +62,13 @@ async def publish_many(engine: Engine, values: Mapping[str, object], conn: objec
 
 
 async def answer(
-    caller: Caller, call: Reference, value: object, outcome: str, error: Cause | None, conn: object
+    caller: Caller,
+    call: Reference,
+    value: object,
+    outcome: str,
+    error: Cause | None,
+    if_idle: bool,
+    conn: object,
 ) -> Receipt:
     result, *bodies = seal(caller.engine, call, value, outcome, error)
     command = c.Answer(
@@ -72,6 +78,7 @@ async def answer(
         outcome=result.outcome,
         value=result.value,
         error=result.error,
+        if_idle=if_idle,
     )
     return await caller.engine.write(lambda unit: unit.handle(command, *bodies), conn)
 

@@ -342,6 +342,7 @@ class Agent:
         *,
         outcome: OutcomeName = "succeeded",
         error: Cause | None = None,
+        if_idle: bool = False,
         conn: object = None,
     ) -> Receipt:
         """Publish the result of a call to this agent.
@@ -351,6 +352,7 @@ class Agent:
             value: Text, bytes, JSON data, a pydantic model or a dataclass.
             outcome: How the work ended.
             error: An exception or text, for any outcome but `succeeded`.
+            if_idle: Answer only if, at this very moment, no work runs and no result is queued.
             conn: A connection whose transaction to join.
 
         Returns:
@@ -358,10 +360,11 @@ class Agent:
             `too_late` for another one, which is kept as evidence.
 
         Raises:
+            AgentBusy: `if_idle` did not hold.
             NotOwner: It is not a call to this agent.
             UnstorableValue: The value is too large, or would not come back equal.
         """
-        return self._run(ending.answer(self._caller, call, value, outcome, error, conn))
+        return self._run(ending.answer(self._caller, call, value, outcome, error, if_idle, conn))
 
     def turn(
         self,

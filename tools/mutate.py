@@ -33,7 +33,7 @@ PACKAGES = ("projections", "settlement/domain")
 TESTS = "tests/rules"
 LEFT_OUT = "not (histories_reach or no_driver or published_schema)"  # Slow, and about no rule.
 GOAL = 0.95
-CPU_SECONDS, MEMORY = 10, 2 << 30
+CPU_SECONDS, MEMORY = 30, 2 << 30
 
 
 def in_fork(work, *arguments):

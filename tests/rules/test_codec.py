@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
 from settlement.domain import values
 from settlement.domain.errors import CorruptLedger, UnstorableValue
-from settlement.domain.values import Error, decode, encode, error_of
+from settlement.domain.values import Error, clipped, decode, encode, error_of
 
 TEXT = st.text(st.characters() | st.sampled_from('\0\ud83d\ude00"\\tb'), max_size=5)
 DATA = st.recursive(
@@ -284,3 +284,8 @@ def test_an_error_is_stored_as_type_message_and_traceback():
     for wrong in (7, Error("Oops", 7)):
         with pytest.raises(UnstorableValue):
             error_of(wrong)
+
+
+def test_a_huge_error_is_clipped_to_the_start_of_its_message_and_the_end_of_its_traceback():
+    long = "a" + "-" * 2**20 + "z"
+    assert clipped(Error("Oops", long, long)) == Error("Oops", long[:-2], long[2:])

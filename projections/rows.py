@@ -38,6 +38,8 @@ class InvocationRow(NamedTuple):
 
 
 class AgentRow(NamedTuple):
+    """An agent's snapshot, and the columns that find it."""
+
     id: str
     stamp: int
     due_at: float | None

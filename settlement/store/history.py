@@ -16,7 +16,7 @@ from settlement.domain.states import AgentState, InvocationState
 from settlement.store import audit_queries, log, pruned, queries
 from settlement.store.decoding import parse
 from settlement.store.log import Record
-from settlement.store.pruned import Remains
+from settlement.store.pruned import PrunedStream
 from settlement.store.session import Rows, Session, json_list
 
 PAGE = 500
@@ -28,7 +28,7 @@ class History(NamedTuple):
     start: InvocationState
     """Its state before `records`: not yet opened, unless it was pruned."""
     records: list[Record]
-    remains: Remains
+    remains: PrunedStream
 
     def state(self, version: int | None = None) -> InvocationState:
         """The state after the event of that version, or after the last."""
@@ -86,19 +86,19 @@ async def replayed(session: Session, ids: Collection[str]) -> list[InvocationSta
 
 async def _histories(session: Session, ids: Collection[str], stored: Rows) -> dict[str, History]:
     records: dict[bytes, list[Record]] = {}
-    remains: dict[bytes, Remains] = {}
+    remains: dict[bytes, PrunedStream] = {}
     for *row, state, digests in stored:
         if digests is None:
             records.setdefault(row[0], []).extend(log.unpack(row))
         else:
-            remains[row[0]] = Remains(row[0], row[2], state, digests)
+            remains[row[0]] = PrunedStream(row[0], row[2], state, digests)
     tombstones = {log.id_of(key): left.state for key, left in remains.items() if left.state}
     names = await _names(session, {pruned.owner_of(*pair) for pair in tombstones.items()})
     found = {}
     for id in ids:
         key = log.key_of(id)
         if id in tombstones or key in records:
-            left = remains.get(key) or Remains(key)
+            left = remains.get(key) or PrunedStream(key)
             found[id] = History(start_of(id, left, names), sorted(records.get(key, ())), left)
     return found
 
@@ -110,7 +110,7 @@ def pages(ids: Iterable[str]) -> Iterator[list[str]]:
         yield page
 
 
-def start_of(id: str, remains: Remains, names: Mapping[str, str]) -> InvocationState:
+def start_of(id: str, remains: PrunedStream, names: Mapping[str, str]) -> InvocationState:
     """An invocation's state before its first stored event. `names` has agents' names, by id."""
     return (
         pruned.invocation_from(id, remains.state, names) if remains.state else InvocationState(id)
@@ -133,10 +133,10 @@ async def mentions(session: Session, fact: str, value: str, digits: str = "") ->
     return [log.id_of(key) for (key,) in dict.fromkeys(map(tuple, found))]
 
 
-async def remains_of(session: Session, stream: str) -> Remains:
+async def remains_of(session: Session, stream: str) -> PrunedStream:
     key = log.key_of(stream)
     found = await session.fetch(queries.REMAINS, stream=key)
-    return Remains(*found[0]) if found else Remains(key)
+    return PrunedStream(*found[0]) if found else PrunedStream(key)
 
 
 async def _names(session: Session, ids: Iterable[str]) -> dict[str, str]:

@@ -30,7 +30,7 @@ FINGERPRINTS = 2**256
 """The sum of the fingerprints of all remains is recorded modulo this."""
 
 
-class Remains(NamedTuple):
+class PrunedStream(NamedTuple):
     """A row of `settlement_pruned`."""
 
     stream: bytes
@@ -179,7 +179,7 @@ def checkpoint(agent: AgentState) -> bytes:
     return rows.agent_row(agent, 0).snapshot.encode()
 
 
-def agent_from(remains: Remains) -> AgentState:
+def agent_from(remains: PrunedStream) -> AgentState:
     try:
         return rows.agent_from(remains.state or b"")
     except CorruptLedger:

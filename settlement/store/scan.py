@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from settlement.concurrency.runtime import drive
 from settlement.store import audit_queries, log
 from settlement.store.log import Record
-from settlement.store.pruned import Remains
+from settlement.store.pruned import PrunedStream
 from settlement.store.session import Rows, Session
 
 PAGE = 2000
@@ -98,7 +98,7 @@ class Stream(NamedTuple):
     """One stream as a scan meets it."""
 
     id: str
-    remains: Remains
+    remains: PrunedStream
     records: Iterator[Record]
     """To be read before the next stream is asked for."""
 
@@ -108,6 +108,6 @@ def streams(session: Session, key: bytes, end: bytes) -> Iterator[Stream]:
     events = Cursor(log_rows(session, key, end))
     left = Cursor(scan(session, audit_queries.PRUNED_PAGE, key, end))
     for each in keys(events, left):
-        remains = Remains(*next(left.take(each), (each,)))
+        remains = PrunedStream(*next(left.take(each), (each,)))
         unpacked = chain.from_iterable(map(log.unpack, events.take(each)))
         yield Stream(log.id_of(each), remains, unpacked)

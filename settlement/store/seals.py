@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 
 from settlement.store.log import Record
-from settlement.store.pruned import Remains
+from settlement.store.pruned import PrunedStream
 
 _NOTHING = b""
 """The digest of a stream that did not exist yet."""
@@ -20,7 +20,7 @@ _SEAL = struct.Struct(">q")  # Negative if no digest follows.
 _DIGEST = 32
 
 
-def _start(remains: Remains) -> bytes:
+def _start(remains: PrunedStream) -> bytes:
     if remains.state is None:
         return _NOTHING
     return sha256(b"%d %s" % (remains.position, remains.state)).digest()
@@ -41,7 +41,7 @@ def _kept(digests: bytes) -> Iterator[tuple[int, bytes]]:
         yield abs(seal), digests[start:offset]
 
 
-def digest_at(seal: int, remains: Remains, records: Iterable[Record]) -> bytes:
+def digest_at(seal: int, remains: PrunedStream, records: Iterable[Record]) -> bytes:
     """What a stream adds to the seal at a position; empty if nothing."""
     for last_seal, kept in _kept(remains.digests):
         if seal <= last_seal:
@@ -53,7 +53,9 @@ def digest_at(seal: int, remains: Remains, records: Iterable[Record]) -> bytes:
     return digest
 
 
-def digests_to_keep(seals: Sequence[int], remains: Remains, records: Iterable[Record]) -> bytes:
+def digests_to_keep(
+    seals: Sequence[int], remains: PrunedStream, records: Iterable[Record]
+) -> bytes:
     """The `digests` that keep all of `seals`, which are in order, true once the stream changes."""
     kept = list(_kept(remains.digests))
 

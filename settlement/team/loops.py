@@ -28,11 +28,23 @@ class AgentRun:
         self.was_stopped = session.was_stopped
 
     async def messages(self) -> list[Any]:
-        """What `store` has stored in this run and all earlier ones, oldest first."""
+        """Read what `store` has stored in this run and all earlier ones.
+
+        Returns:
+            The messages, oldest first.
+        """
         return [entry.value for entry in await self._session.agent.transcript().read()]
 
     async def store(self, message: object, receipts: Iterable[str] = ()) -> str:
-        """Append a message and settle its receipts, in one commit. Returns the message's id."""
+        """Append a message and settle its receipts, in one commit.
+
+        Args:
+            message: Any value that can be stored.
+            receipts: Those of the replies that the message holds.
+
+        Returns:
+            The message's id.
+        """
         return await self._session.store(message, receipts)
 
     async def arrivals(self) -> list[Reply]:
@@ -40,6 +52,9 @@ class AgentRun:
 
         Call it before each model request, once every tool call has its answer stored. Let what
         it raises pass: the token budget is spent, or the run is to begin again with new deps.
+
+        Returns:
+            A reply for each, with its text and its receipts.
         """
         replies = await self._session.all_late(())
         await self._session.before_request()
@@ -54,19 +69,38 @@ class AgentRun:
             name: The tool's name.
             arguments: As the model gave them: a dict, or JSON text.
             key: Unique to this call, and the same if the call is made again after a crash.
+
+        Returns:
+            The text for the model, and the receipts to store with it.
         """
         return await self._session.call(name, arguments, key)
 
     async def unanswered(self, keys: Sequence[str]) -> list[str]:
-        """An answer for each stored call that will not be run, by the key it would be given."""
+        """Answer stored calls that will not be run.
+
+        Args:
+            keys: The key that each call would be given.
+
+        Returns:
+            The text of an answer for each.
+        """
         return await self._session.unanswered(keys)
 
     async def count(self, input_tokens: int = 0, output_tokens: int = 0) -> None:
-        """Record one model response, for `Team.usage` and the token budget."""
+        """Record one model response, for `Team.usage` and the token budget.
+
+        Args:
+            input_tokens: The tokens of the request.
+            output_tokens: The tokens of the response.
+        """
         await self._session.after_response(input_tokens, output_tokens)
 
     def emit(self, text: str) -> None:
-        """Pass on a piece of the reply as it is generated."""
+        """Pass on a piece of the reply as it is generated.
+
+        Args:
+            text: The piece.
+        """
         self._session.emit(text)
 
 
@@ -79,6 +113,12 @@ class Loop(Protocol):
 
         A run may begin at any step that was stored. If the model has given its final output and
         nothing has arrived, return that output again.
+
+        Args:
+            run: The stored messages, the tools and what arrives.
+
+        Returns:
+            The output, or an `Approval` to pause.
         """
 
 

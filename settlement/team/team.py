@@ -151,6 +151,9 @@ class Team:
             retries: How often it is run again after it raises or its process dies.
             deadline: How long it may take, with all its tries, before it is `timed_out`.
 
+        Returns:
+            The function, or with only options a decorator.
+
         Raises:
             InvalidArgument: The name is taken, or a parameter has no JSON schema.
         """
@@ -234,6 +237,9 @@ class Team:
 
         Some process must be serving the team. Cancelling this call does not stop the work.
 
+        Args:
+            conversation, message, to, key, context: As for `send`.
+
         Returns:
             The lead's last output.
 
@@ -250,6 +256,9 @@ class Team:
         Args:
             conversation: Its name. It need not have begun.
             after: The position of the last update that you have. By default, from the start.
+
+        Returns:
+            An async iterator of the updates.
         """
         start = checked_count(0 if after is None else after, "after", least=0)
         return updates.follow(self._roster, self._agent(conversation).name, start)
@@ -276,7 +285,13 @@ class Team:
         await approvals.decide(self.ledger, self._agent(conversation).name, id, approved, reason)
 
     async def result(self, task_id: str) -> Any:
-        """The output of a subagent or a function, as the type that it declares.
+        """Read the output of a subagent or a function.
+
+        Args:
+            task_id: The task, which means its current run.
+
+        Returns:
+            The output, as the type that it declares.
 
         Raises:
             NoResult: The task is still running.
@@ -290,11 +305,22 @@ class Team:
         return await self._roster.typed(member, result.value, task.target)
 
     async def usage(self, conversation: str) -> Usage:
-        """The model requests and tokens of the lead and of all that was ever started under it."""
+        """Add up the lead and all that was ever started under it.
+
+        Args:
+            conversation: The conversation's name.
+
+        Returns:
+            The model requests and their tokens.
+        """
         return await usage_of(self.ledger, self._agent(conversation).name)
 
     async def stop(self, conversation: str) -> None:
-        """End the lead's live turn and cancel its whole tree. Nothing wakes it until `send`."""
+        """End the lead's live turn and cancel its whole tree. Nothing wakes it until `send`.
+
+        Args:
+            conversation: The conversation's name.
+        """
         await conversations.stop(self._roster, self._agent(conversation))
 
     def _agent(self, conversation: str) -> AsyncAgent:

@@ -103,6 +103,10 @@ def test_events_are_frozen_and_refuse_facts_that_they_do_not_know(p):
     assert (e.TOPICS["Persisted"], e.Persisted.class_version) == (e.Persisted, 1)
 
 
+def test_an_events_type_is_the_name_of_its_class():
+    assert [kind.model_fields["type"].default for kind in e.TOPICS.values()] == list(e.TOPICS)
+
+
 def test_the_defaults_that_stored_events_leave_out_are_fixed():
     assert (OPENED.run, OPENED.max_attempts, ADMITTED.truncated) == (1, 1, False)
     assert (ENDED.failed, ENDED.lapsed, ENDED.strikes) == (False, False, 0)

@@ -24,7 +24,7 @@ from settlement.store.archive import Content, Contents, EventLine, Export, refus
 from settlement.store.body_codec import BodyCodec
 from settlement.store.bulk import Inserter
 from settlement.store.decoding import parse
-from settlement.store.pruned import Remains
+from settlement.store.pruned import PrunedStream
 from settlement.store.scan import PAGE, Progress, Row, fetch, reported
 from settlement.store.session import Changes, Session
 from settlement.store.watcher import EVERYONE
@@ -37,7 +37,7 @@ _EARLIEST, _LATEST = -62_135_596_800 - 86_400, 253_402_300_799
 
 _TABLES = {
     "body": ("settlement_bodies", queries.BODY_COLUMNS),
-    "pruned": ("settlement_pruned", Remains._fields),
+    "pruned": ("settlement_pruned", PrunedStream._fields),
     "key": ("settlement_keys", ("stream", "digest")),
     "seal": ("settlement_seals", ("position",)),
     "transcript": (
@@ -204,7 +204,7 @@ def _rows(number: int, line: Content) -> list[Row]:
     if line["type"] == "pruned":
         state = None if line["state"] is None else bytes.fromhex(line["state"])
         digests = bytes.fromhex(line["digests"])
-        return [Remains(log.key_of(line["stream"]), line["position"], state, digests)]
+        return [PrunedStream(log.key_of(line["stream"]), line["position"], state, digests)]
     if line["type"] == "key":
         return [(log.key_of(line["stream"]), line["digest"])]
     if line["type"] == "transcript":

@@ -11,7 +11,7 @@ from settlement.store import audit_queries, history, log, pruned, seals, totals
 from settlement.store.bulk import Inserter
 from settlement.store.history import History
 from settlement.store.log import Record
-from settlement.store.pruned import FINGERPRINTS, Remains
+from settlement.store.pruned import FINGERPRINTS, PrunedStream
 from settlement.store.scan import fetch, records
 from settlement.store.session import Changes, Session
 
@@ -24,7 +24,7 @@ class Removal:
         """Those whose events are to go."""
         self._session = session
         self._seals = [position for (position,) in fetch(session, audit_queries.SEALS)]
-        self._remains: dict[bytes, Remains] = {}
+        self._remains: dict[bytes, PrunedStream] = {}
         self._cuts: dict[str, int] = {}
         self._named: set[str] = set()
         self._change = 0
@@ -33,13 +33,13 @@ class Removal:
         return bool(self._remains)
 
     def replace(
-        self, old: Remains, events: Iterable[Record], state: bytes | None, position: int = 0
+        self, old: PrunedStream, events: Iterable[Record], state: bytes | None, position: int = 0
     ) -> None:
         """Say what will be left of a stream that is about to change."""
         digests = seals.digests_to_keep(self._seals, old, events)
         if state is None and not seals.has_digest(digests):
             digests = b""
-        new = self._remains[old.stream] = Remains(old.stream, position, state, digests)
+        new = self._remains[old.stream] = PrunedStream(old.stream, position, state, digests)
         self._change += new.fingerprint - old.fingerprint
 
     def drop_invocation(self, found: History, tombstone: bytes | None, position: int = 0) -> None:
@@ -47,7 +47,7 @@ class Removal:
         self.invocations.append(found.start.id)
 
     def drop_agent_events(
-        self, id: str, old: Remains, state: AgentState | None, position: int = 0
+        self, id: str, old: PrunedStream, state: AgentState | None, position: int = 0
     ) -> None:
         """Drop the events that led to `state`, or with None all of them."""
         self.replace(old, records(self._session, id), state and pruned.checkpoint(state), position)
@@ -75,7 +75,9 @@ class Removal:
                 fetch(session, query, keys=keys)
         for id, version in self._cuts.items():
             fetch(session, audit_queries.DROP_EVENTS, stream=log.key_of(id), version=version)
-        kept = Inserter(session, "settlement_pruned", Remains._fields, audit_queries.KEEP_REMAINS)
+        kept = Inserter(
+            session, "settlement_pruned", PrunedStream._fields, audit_queries.KEEP_REMAINS
+        )
         for remains in self._remains.values():
             if remains.fingerprint:
                 kept.add([remains])

@@ -33,7 +33,7 @@ from settlement.store import (
     queries,
     search,
 )
-from settlement.store.pruned import Remains
+from settlement.store.pruned import PrunedStream
 from settlement.store.scan import Progress, fetch, reported, scan, under
 from settlement.store.session import Session
 
@@ -54,13 +54,13 @@ def why(
     with resources.backend.snapshot() as session:
         if at is not None:
             return _why_then(session, ref, agent, at)
-        scenery = _Scenery(resources, session, errors)
+        reader = _CircumstanceReader(resources, session, errors)
         if ref is None:
             state = _agent(session, checked_name(agent, "agent"))
-            return explanation.explain_agent(state, scenery.of(state, []))
+            return explanation.explain_agent(state, reader.of(state, []))
         task = task_in(session, arguments.id_of(ref))
         task = task_in(session, arguments.run_meant_by(ref, task))
-        return explanation.explain(task, scenery.of(_agent(session, task.agent), [task], task))
+        return explanation.explain(task, reader.of(_agent(session, task.agent), [task], task))
 
 
 def _why_then(
@@ -137,7 +137,7 @@ def doctor(
 ) -> list[Concern]:
     age, found = arguments.seconds(older_than, "older_than"), []
     with resources.backend.snapshot() as session:
-        scenery = _Scenery(resources, session, errors)
+        reader = _CircumstanceReader(resources, session, errors)
         for id, snapshot in reported(
             scan(session, search.AGENTS_WITH_WORK, **under("agt_")), progress
         ):
@@ -145,7 +145,7 @@ def doctor(
             busy = agent.tally.opened > agent.tally.settled
             unsettled = fetch(session, queries.UNSETTLED, agent=id) if busy else ()
             tasks = [rows.invocation_from(row[3]) for row in unsettled]
-            found += health.concerns(agent, tasks, scenery.of(agent, tasks), age, scenery.is_served)
+            found += health.concerns(agent, tasks, reader.of(agent, tasks), age, reader.is_served)
     return sorted(found, key=lambda x: (get_args(health.ConcernKind).index(x.kind), x.agent))
 
 
@@ -165,7 +165,7 @@ def _outlines(session: Session, digits: str) -> Iterator[InvocationState]:
             yield rows.outline(row)
     owners = dict[str, str]()
     for remains in map(
-        Remains._make, scan(session, audit_queries.PRUNED_PAGE, **log.under(digits))
+        PrunedStream._make, scan(session, audit_queries.PRUNED_PAGE, **log.under(digits))
     ):
         if remains.state and (id := log.id_of(remains.stream)).startswith("inv_"):
             yield pruned.invocation_from(id, remains.state, owners)
@@ -195,7 +195,7 @@ def error_of(
     return Error(**resources.codec.open(data)) if data else None
 
 
-class _Scenery:
+class _CircumstanceReader:
     """Reads what explanations need from one snapshot, and the costly parts only if asked."""
 
     def __init__(self, resources: Resources, session: Session, errors: bool) -> None:

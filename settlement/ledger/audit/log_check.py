@@ -23,7 +23,7 @@ from settlement.ledger.audit.findings import Finding, Problem, Slots
 from settlement.store import audit_queries, bodies, history, log, pruned, scan
 from settlement.store.body_codec import ERROR, BodyCodec, is_encrypted
 from settlement.store.log import Record
-from settlement.store.pruned import FINGERPRINTS, Remains
+from settlement.store.pruned import FINGERPRINTS, PrunedStream
 from settlement.store.scan import PAGE, Cursor, Progress, Row
 from settlement.store.session import Session
 
@@ -116,7 +116,7 @@ class LogCheck:
             yield Finding(Problem("altered_event", LEDGER, detail))
 
     def _stream(self, key: bytes, kin: _Family) -> Iterator[Finding]:
-        id, remains = log.id_of(key), Remains(*next(self._pruned.take(key), (key,)))
+        id, remains = log.id_of(key), PrunedStream(*next(self._pruned.take(key), (key,)))
         self._unaccounted += remains.fingerprint
         slots: Slots = {}
         try:
@@ -147,7 +147,7 @@ class LogCheck:
         _, problem = self._fold(key, None, 0, step, {})
         return Finding(problem) if problem else None
 
-    def _agent(self, id: str, remains: Remains, kin: _Family, slots: Slots) -> Finding | None:
+    def _agent(self, id: str, remains: PrunedStream, kin: _Family, slots: Slots) -> Finding | None:
         key, agent = remains.stream, AgentState("")
         if remains.state:
             agent = pruned.agent_from(remains)
@@ -166,7 +166,7 @@ class LogCheck:
             kin.agents[id] = agent
         return Finding(problem) if problem else None
 
-    def _task(self, id: str, remains: Remains, kin: _Family, slots: Slots) -> Finding | None:
+    def _task(self, id: str, remains: PrunedStream, kin: _Family, slots: Slots) -> Finding | None:
         key, task = remains.stream, history.start_of(id, remains, kin.pruned_names)
         has_events = self._log.key == key
         task, problem = self._fold(key, task, task.version, history.step_invocation, slots)

@@ -15,7 +15,7 @@ from settlement.ledger.engine.resources import Resources
 from settlement.store import audit_queries, history, log, pruned, queries, scan
 from settlement.store.history import History
 from settlement.store.log import Record
-from settlement.store.pruned import Remains
+from settlement.store.pruned import PrunedStream
 from settlement.store.session import Session
 
 Point = int | datetime
@@ -86,7 +86,9 @@ def invocation_at(found: History, point: Point, until: int) -> InvocationState:
     return task
 
 
-def _agent_at(remains: Remains, records: Iterable[Record], point: Point, until: int) -> AgentState:
+def _agent_at(
+    remains: PrunedStream, records: Iterable[Record], point: Point, until: int
+) -> AgentState:
     _check_not_pruned(remains, point, until)
     agent = pruned.agent_from(remains) if remains.state else AgentState("")
     for record in _until(records, until):
@@ -98,7 +100,7 @@ def _until(records: Iterable[Record], position: int) -> Iterator[Record]:
     return (record for record in records if record.position <= position)
 
 
-def _check_not_pruned(remains: Remains, point: Point, until: int) -> None:
+def _check_not_pruned(remains: PrunedStream, point: Point, until: int) -> None:
     if remains.state and until < remains.position:
         raise InvalidArgument(
             f"the history of {log.id_of(remains.stream)} was pruned up to position "

@@ -58,6 +58,9 @@ class Audit:
             agent: Only the events of this agent or these, and of what they opened. Other agents'
                 open transactions then hold nothing back.
 
+        Returns:
+            The entries, each with its `position`.
+
         Raises:
             InvalidArgument: `after` is no position, or `limit` no count.
         """
@@ -80,6 +83,9 @@ class Audit:
             agent: As for `log`.
             timeout: Stop once nothing has come for this long. By default it never stops.
 
+        Returns:
+            An iterator of the entries.
+
         Raises:
             InvalidArgument: `after` is no position.
             LedgerClosed: The ledger was closed.
@@ -99,6 +105,9 @@ class Audit:
         Args:
             position_or_datetime: A position in the log, or a datetime with a time zone.
             agent: Only this agent, what it opened, and the calls to it.
+
+        Returns:
+            The book. Its states hold digests, not values.
 
         Raises:
             InvalidArgument: It is neither, or the history of that time was pruned.
@@ -156,10 +165,15 @@ class Audit:
     ) -> Explanation:
         """Where an invocation or an agent stands, what it waits for, and what moves it on.
 
+        It reads only what is committed, even inside `ledger.transaction()`.
+
         Args:
             ref: An invocation. A task's bare id means its current run.
             agent: An agent, instead.
             at: Explain it as it stood at this position or time.
+
+        Returns:
+            A sentence or two and, where one can help, a shell command.
 
         Raises:
             UnknownInvocation: There is no such `ref`, or there was none yet.
@@ -259,7 +273,15 @@ class Audit:
         return self._engine.call(lambda engine: measure(engine.resources, name))
 
     def stats(self, *, agent: str | None = None, progress: Progress | None = None) -> Stats:
-        """Counts and delivery times, of the whole ledger or of what one agent opened."""
+        """Count the invocations by where they stand, and time their deliveries.
+
+        Args:
+            agent: Only what this agent opened.
+            progress: Is told now and then how far it has come.
+
+        Returns:
+            The counts and percentiles.
+        """
         from settlement.ledger.audit.diagnosis import stats
 
         return self._engine.call(lambda engine: stats(engine.resources, agent, _checked(progress)))
@@ -267,7 +289,15 @@ class Audit:
     def doctor(
         self, *, older_than: Duration = 300, progress: Progress | None = None
     ) -> list[Concern]:
-        """What is stuck. Unclaimed work and undelivered results count after `older_than`."""
+        """Find what is stuck.
+
+        Args:
+            older_than: How long unclaimed work and undelivered results may wait before they count.
+            progress: Is told now and then how far it has come.
+
+        Returns:
+            One concern for each agent and kind of trouble, with its oldest case explained.
+        """
         from settlement.ledger.audit.diagnosis import doctor
 
         return self._engine.call(
@@ -275,21 +305,47 @@ class Audit:
         )
 
     def evidence(self, id: Reference) -> list[Result]:
-        """The results that came after the ending that stands."""
+        """Read the results that came after the ending that stands.
+
+        Args:
+            id: The invocation. It names one run.
+
+        Returns:
+            Each distinct one that has not been erased, oldest first.
+
+        Raises:
+            UnknownInvocation: No invocation has this id.
+        """
         from settlement.ledger.audit.replaying import evidence
 
         return self._engine.run(evidence(self._engine, id))
 
     def replay(self, id: Reference, version: int | None = None) -> Invocation:
-        """The invocation as it stood after event number `version`, from the log alone."""
+        """Rebuild an invocation from the log alone.
+
+        Args:
+            id: The invocation. It names one run.
+            version: Stop after this many of its events.
+
+        Returns:
+            The invocation as it then stood.
+
+        Raises:
+            UnknownInvocation: No invocation has this id.
+            ResultErased: Those events were pruned.
+        """
         from settlement.ledger.audit.replaying import replay
 
         return self._engine.run(replay(self._engine, id, version))
 
     def seal(self, *, progress: Progress | None = None) -> str:
-        """A line of text that pins the log as it is now. Keep it where the database's users cannot.
+        """Pin the log as it is now. It reads the whole log, and needs no cipher.
 
-        It reads the whole log, and needs no cipher. `progress` is told of the streams read.
+        Args:
+            progress: Is told now and then how many streams have been read.
+
+        Returns:
+            A line of text for `verify`. Keep it where the database's users cannot change it.
         """
         from settlement.ledger.audit.sealing import seal
 
@@ -303,6 +359,9 @@ class Audit:
                 the prunes and forgets that the report lists.
             progress: Is told now and then how many events have been read.
 
+        Returns:
+            How much was replayed, and the problems. Damage is reported, not raised.
+
         Raises:
             InvalidArgument: `seal` is not the text of a seal.
         """
@@ -311,7 +370,15 @@ class Audit:
         return self._engine.call(lambda engine: verify(engine.resources, seal, _checked(progress)))
 
     def export(self, file: IO[bytes], *, progress: Progress | None = None) -> TransferReport:
-        """Write the log and the bodies, as of one instant, to a binary file as JSON Lines."""
+        """Write the log and the bodies, as of one instant, to a binary file as JSON Lines.
+
+        Args:
+            file: A file that is open for writing bytes.
+            progress: Is told now and then how far it has come.
+
+        Returns:
+            How much it holds.
+        """
         from settlement.ledger.admin.exporting import export
 
         return self._engine.call(lambda engine: export(engine, file, _checked(progress)))
@@ -381,13 +448,28 @@ class Admin:
         return self._engine.call(lambda engine: cancel(engine, ids, filters, cascade, dry_run))
 
     def rebuild(self, *, progress: Progress | None = None) -> RebuildReport:
-        """Make the views anew from the log, wherever they are missing or have drifted."""
+        """Make the views anew from the log, wherever they are missing or have drifted.
+
+        Args:
+            progress: Is told now and then how far it has come.
+
+        Returns:
+            How much was replayed, and how many views were written.
+
+        Raises:
+            NestedTransaction: It was called inside `ledger.transaction()`.
+            CorruptLedger: The log itself is damaged. The views of its sound streams were rebuilt.
+        """
         from settlement.ledger.admin.rebuild import rebuild
 
         return self._engine.call(lambda engine: rebuild(engine, _checked(progress)))
 
     def sweep(self) -> expiry.SweepReport:
-        """End what is past its deadline, silence or lease. Waits and `due` do this too."""
+        """End what is past its deadline, silence or lease. Waits and `due` do this too.
+
+        Returns:
+            How many invocations expired, and how many leases were suspected or lapsed.
+        """
         return self._engine.run(expiry.sweep(self._engine))
 
     def prune(
@@ -397,9 +479,12 @@ class Admin:
 
         Args:
             older_than: How long ago an invocation must have been settled, or a turn ended.
-            history: Also delete their events, and the events of old turns. Such an invocation
-                loses its key and its trail, and `tasks` no longer lists it.
+            history: Also delete their events, and the events of old turns. Such an invocation loses
+                its key and its trail, and `tasks` no longer lists it.
             progress: Is told now and then how many invocations have been looked at.
+
+        Returns:
+            How many invocations were pruned.
 
         Raises:
             NestedTransaction: `history` was asked for inside `ledger.transaction()`.
@@ -418,6 +503,12 @@ class Admin:
         What was opened for it goes too, and so do the agents that existed only to do that work.
         The name is then free, as if it had never been used. After a crash, call this again.
 
+        Args:
+            agent: The agent's name.
+
+        Returns:
+            How much was removed.
+
         Raises:
             NestedTransaction: It was called inside `ledger.transaction()`.
         """
@@ -431,6 +522,13 @@ class Admin:
         From its start, other processes can store bodies only once they are opened with the new
         cipher. If it is cut short, open the ledger as before it and call this again.
 
+        Args:
+            cipher: An `eventsourcing` cipher with the new key.
+            progress: Is told now and then how far it has come.
+
+        Returns:
+            How much was encrypted anew.
+
         Raises:
             WrongKey: The ledger was opened without its cipher, or another rekey is unfinished.
         """
@@ -439,7 +537,19 @@ class Admin:
         return self._engine.call(lambda engine: rekey(engine, cipher, _checked(progress)))
 
     def erase(self, ids: Reference | Iterable[Reference], *, conn: object = None) -> int:
-        """Delete the bodies of these settled invocations now, and count those that had any."""
+        """Delete the bodies of settled invocations now. Their identities and trails stay.
+
+        Args:
+            ids: The invocations. Each id names one run.
+            conn: A connection whose transaction to join.
+
+        Returns:
+            How many of them had any.
+
+        Raises:
+            UnknownInvocation: No invocation has this id.
+            NotSettled: One of them has not been settled.
+        """
         return self._engine.run(erasure.erase(self._engine, arguments.ids_of(ids), conn))
 
     def adopt(self, agent: str) -> bool:
@@ -474,7 +584,18 @@ class Admin:
         return self._engine.run(owns(self._engine, agent, table, text))
 
     def import_(self, file: IO[bytes], *, progress: Progress | None = None) -> TransferReport:
-        """Check an export and load it into this empty ledger: all or nothing, and repeatable."""
+        """Check an export and load it into this empty ledger: all or nothing, and repeatable.
+
+        Args:
+            file: What `export` wrote, open for reading bytes.
+            progress: Is told now and then how far it has come.
+
+        Returns:
+            How much the file holds.
+
+        Raises:
+            NestedTransaction: It was called inside `ledger.transaction()`.
+        """
         from settlement.ledger.admin.importing import import_
 
         return self._engine.call(lambda engine: import_(engine, file, _checked(progress)))

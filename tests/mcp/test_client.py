@@ -298,6 +298,27 @@ async def test_a_server_on_the_older_protocol_is_called_plainly(ledger, shop):
 
 
 @on_sqlite
+async def test_the_older_protocol_honours_no_key_so_nothing_is_repeated(ledger, shop):
+    chat, options = ledger.agent("chat"), {"mode": "legacy", "middleware": dropping_answers(1)}
+    shop.go_on.set()
+    async with RemoteTools(ledger, "shop", shop.url, **options) as remote:
+        task = await remote["sew"].start(chat, "k", {"what": "coat"})
+        assert (await result_of(chat, task)).outcome == "lost"
+    assert shop.runs == ["coat"]
+
+
+@on_sqlite
+async def test_a_question_wakes_a_parked_agent_and_is_no_work_for_a_worker(ledger, shop):
+    async with RemoteTools(ledger, "shop", shop.url) as remote:
+        pass
+    async with ledger.agent("chat").turn() as turn:
+        await turn.park([await remote["fit"].start(turn, "k")])
+    async with remote:
+        assert [wake.agent for wake in await ledger.due(timeout=30)] == ["chat"]
+    assert [task.target for task in await ledger.agent("chat").tasks()] == ["shop.fit", None]
+
+
+@on_sqlite
 async def test_mistakes_are_named(ledger, shop):
     with pytest.raises(Unavailable, match="cannot reach") as raised:
         async with RemoteTools(ledger, "shop", f"http://u:hunter2@127.0.0.1:{free_port()}/mcp"):

@@ -5,6 +5,7 @@ import threading
 from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 from mcp import Client, MCPError
@@ -22,7 +23,7 @@ from mcp.types import (
     SubscriptionsListenRequestParams,
     SubscriptionsListenResult,
 )
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from settlement import AsyncLedger, InvalidArgument, Ledger, UsageError
 from settlement.integrations.mcp import IDEMPOTENCY_KEY, Tasks, wire
@@ -37,7 +38,7 @@ class Size(BaseModel):
     size: int
 
 
-def shop(ledger, runs=None, *, after=(), lifespan=None, **options):
+def shop(ledger, runs=None, *, after=(), lifespan=None, max_attempts=5, **options):
     tasks, runs = Tasks(ledger, **options), [] if runs is None else runs
     server = MCPServer("shop", extensions=[tasks, *after], lifespan=lifespan, log_level=None)
 
@@ -54,7 +55,7 @@ def shop(ledger, runs=None, *, after=(), lifespan=None, **options):
         finally:
             runs.append("stopped")
 
-    @tasks.tool(server)
+    @tasks.tool(server, max_attempts=max_attempts)
     async def fit(ctx: Context) -> str:
         runs.append("fit")
         answers = [await ctx.elicit("Which size?", Size) for _ in range(2)]
@@ -69,6 +70,10 @@ def shop(ledger, runs=None, *, after=(), lifespan=None, **options):
         token = get_access_token()
         assert threading.current_thread() is not threading.main_thread()
         return f"{token and token.client_id} {ctx.request_context.lifespan_context}"
+
+    @tasks.tool(server)
+    def mirror(from_: Annotated[list[str | None] | None, Field(alias="from")]) -> list | None:
+        return from_
 
     return server
 
@@ -194,6 +199,33 @@ async def test_the_ttl_and_a_timeout_stop_the_work(sqlite_url):
 async def test_a_client_without_the_extension_gets_a_plain_answer(sqlite_url, mode):
     async with Client(shop(sqlite_url), mode=mode) as client:
         assert (await client.call_tool("echo", {"text": "x"})).content[0].text == "x"
+
+
+@pytest.mark.parametrize(
+    "value", [None, [None, "é"], ["x" * 3_000_000]], ids=["null", "list", "big"]
+)
+async def test_a_tasks_result_is_the_plain_calls(sqlite_url, value):
+    server, arguments = shop(sqlite_url), {"from": value}
+    async with Client(server) as plain, TaskClient(server) as client:
+        expected = await plain.call_tool("mirror", arguments)
+        state = await client.until(await client.start("mirror", **arguments), status="completed")
+    assert not expected.is_error
+    assert state.result == expected.model_dump(by_alias=True, exclude_unset=True, exclude={"meta"})
+
+
+@pytest.mark.parametrize(("max_attempts", "status"), [(1, "failed"), (2, "completed")])
+async def test_a_shutdown_hands_a_task_back_with_its_answers(url, max_attempts, status):
+    runs, options = [], {"max_attempts": max_attempts, "grace": 0.01}
+    async with TaskClient(shop(url, runs, **options)) as client:
+        handle = await client.start("fit")
+        (first,) = (await client.until(handle, status="input_required")).input_requests
+        await client.update(handle, {first: accept(size=1)})
+        (second,) = (await client.until(handle, status="input_required")).input_requests
+    async with TaskClient(shop(url, runs, **options)) as client:
+        await client.update(handle, {second: accept(size=2)})
+        state = await client.until(handle, status=status)
+    assert runs == ["fit"] * max_attempts
+    assert "interrupted" in state.error["message"] if state.error else "1+2" in str(state.result)
 
 
 async def test_a_crash_is_the_tools_error_and_its_text_stays_on_the_server(sqlite_url, caplog):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from settlement.integrations.tools import Spec, TaskTools
-from settlement.integrations.tools.catalog import TEAM_SPECS
+from settlement.integrations.tools.catalog import ANSWER_SPEC, TEAM_SPECS
 
 
 def _for_any_target(start: Spec) -> Spec:
@@ -18,4 +18,4 @@ def _for_any_target(start: Spec) -> Spec:
 
 _START, *_OTHERS = TaskTools({"any": ""}).specs
 
-OF_ANY_TEAM = [_for_any_target(_START), *_OTHERS, *TEAM_SPECS]
+OF_ANY_TEAM = [_for_any_target(_START), *_OTHERS, ANSWER_SPEC, *TEAM_SPECS]

@@ -17,7 +17,6 @@ from mcp.types import (
     InputRequest,
     InputRequiredResult,
     Result,
-    Tool,
 )
 from pydantic import TypeAdapter, ValidationError
 
@@ -64,15 +63,6 @@ class _Ended(Exception):
 
     def __init__(self, ending: Ending) -> None:
         self.ending = ending
-
-
-def honours_key(tool: Tool | None) -> bool:
-    return bool(tool and tool.meta and tool.meta.get(wire.IDEMPOTENCY_KEY) is True)
-
-
-def is_safe_to_repeat(tool: Tool | None) -> bool:
-    hints = tool and tool.annotations
-    return honours_key(tool) or bool(hints and (hints.idempotent_hint or hints.read_only_hint))
 
 
 def is_forgotten(error: Exception) -> bool:
@@ -149,11 +139,11 @@ class RemoteCall:
 
     async def _call(self) -> None:
         connection, sent = self._remote.connection, self.record.unanswered
-        if sent or not is_safe_to_repeat(connection.tools.get(self._tool)):
+        if sent or not connection.is_safe_to_repeat(self._tool):
             # A call must not be spent on a server that is already gone.
             await self._request(connection.list_tools)
-        tool = connection.tools.get(self._tool)
-        if sent >= max(self._terms.max_attempts, SAFE_REPEATS if is_safe_to_repeat(tool) else 1):
+        safe_repeats = SAFE_REPEATS if connection.is_safe_to_repeat(self._tool) else 0
+        if sent >= max(self._terms.max_attempts, safe_repeats):
             raise _lost(
                 f"the call got no answer in {sent} attempt(s), and may or may not have run; "
                 "it was not sent again"
@@ -161,7 +151,7 @@ class RemoteCall:
         if sent:
             await self._pause(_pause_after(0.2 * 2**sent))
         await self._save(unanswered=sent + 1)
-        sending = asyncio.create_task(self._send(tool))
+        sending = asyncio.create_task(self._send())
         try:
             await asyncio.shield(sending)
         except asyncio.CancelledError:
@@ -171,17 +161,18 @@ class RemoteCall:
             if not sending.cancel() and not sending.cancelled():
                 sending.exception()
 
-    async def _send(self, tool: Tool | None) -> None:
-        record, timeout_ms = self.record, self._terms.timeout_ms(self._task)
+    async def _send(self) -> None:
+        connection, tool, record = self._remote.connection, self._tool, self.record
+        timeout_ms = self._terms.timeout_ms(self._task)
         try:
-            async with self._remote.connection.client() as client:
-                answer = await send(client, self._tool, self._terms, record, timeout_ms)
+            async with connection.client() as client:
+                answer = await send(client, tool, self._terms, record, timeout_ms)
         except (*_NO_ANSWER, Unreachable):
             return
         except MCPError as error:
-            if error.code == INTERNAL_ERROR and honours_key(tool):
+            if error.code == INTERNAL_ERROR and tool in connection.keyed:
                 return  # A proxy or the server's database has failed, and a task may exist.
-            if error.code == INVALID_PARAMS and record.retry and is_safe_to_repeat(tool):
+            if error.code == INVALID_PARAMS and record.retry and connection.is_safe_to_repeat(tool):
                 # The round's state has lapsed. Begin again, with the answers that were given.
                 await self._save(round=0, retry={})
                 return

@@ -40,7 +40,7 @@ async def _cancel(remote: Remote, record: Record, task: Invocation | None) -> bo
             handle = record.handle
             if not handle and task and not task.erased:
                 tool = (task.target or "").partition(".")[2]
-                if calls.honours_key(remote.connection.tools.get(tool)):
+                if tool in remote.connection.keyed:
                     # The key finds the task if there is one. A new one has no time to run.
                     answer = await calls.send(client, tool, Terms.of(task), record, timeout_ms=0)
                     handle = answer.task_id if isinstance(answer, wire.CreateTaskResult) else None

@@ -22,7 +22,6 @@ from settlement import (
     InvalidArgument,
     InvalidName,
     Invocation,
-    Outcome,
     Result,
     SettlementError,
     Unavailable,
@@ -197,7 +196,9 @@ class RemoteTools:
             The results and the questions. Settle a question as any result, or it comes again.
         """
         ids = None if tasks is None else [t if isinstance(t, str) else t.id for t in tasks]
-        seconds = math.inf if timeout is None else checked_seconds(timeout, "timeout")
+        seconds = math.inf if timeout is None else 0
+        if timeout:
+            seconds = checked_seconds(timeout, "timeout")
         return await wait_for_results_or_questions(agent, ids, "any", seconds, None, ())
 
     def _listed(self) -> dict[str, RemoteTool]:
@@ -237,9 +238,9 @@ class RemoteTools:
         id, call = attempt.invocation.id, RemoteCall(self._remote, tool, attempt)
         self._calls[id], is_cleaned_up = call, False
         try:
-            outcome, value, error = await call.run()
+            outcome, value, error, is_servers = await call.run()
             await patiently(lambda: attempt.publish(value, outcome=outcome, error=error))
-            if outcome is Outcome.SUCCEEDED:  # After other endings, the task may still be running.
+            if is_servers:
                 await self._remote.records.delete(call.record)
                 is_cleaned_up = True
         finally:

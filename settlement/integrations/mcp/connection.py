@@ -14,6 +14,7 @@ from mcp.types import (
     FormElicitationCapability,
     Tool,
 )
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from settlement import InvalidArgument
 from settlement.integrations.mcp import wire
@@ -53,6 +54,7 @@ class Connection:
 
     Attributes:
         tools: What the server listed last, by name.
+        keyed: The tools for which a repeated idempotency key gives the same task.
         asks_agents: Whether questions go to agents, as opposed to the application's callback.
     """
 
@@ -67,6 +69,7 @@ class Connection:
             forms = ElicitationCapability(form=FormElicitationCapability())
             self._options |= {"elicitation_callback": _refuse, "elicitation_capabilities": forms}
         self.tools: dict[str, Tool] = {}
+        self.keyed: set[str] = set()
         self._holder: asyncio.Task[None] | None = None
         self._holders: set[asyncio.Task[None]] = set()
         self._ready: asyncio.Future[Client | Exception]
@@ -101,6 +104,16 @@ class Connection:
                 if not (cursor := page.next_cursor):
                     break
         self.tools = tools
+        self.keyed = {
+            name
+            for name, tool in tools.items()
+            if (tool.meta or {}).get(wire.IDEMPOTENCY_KEY) is True
+            and client.protocol_version in MODERN_PROTOCOL_VERSIONS  # Or there are no tasks.
+        }
+
+    def is_safe_to_repeat(self, tool: str) -> bool:
+        hints = self.tools[tool].annotations if tool in self.tools else None
+        return tool in self.keyed or bool(hints and (hints.idempotent_hint or hints.read_only_hint))
 
     async def close(self) -> None:
         self._release.set()

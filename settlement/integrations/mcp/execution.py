@@ -84,8 +84,8 @@ class TaskChannel:
 
 async def run(
     server: MCPServer[Any], lifespan_context: object, ledger: AsyncLedger, attempt: AsyncAttempt
-) -> None:
-    """Call the tool until it needs no more input, and publish what the client is to get."""
+) -> Json | None:
+    """Call the tool until it needs no more input. Return its result, or publish its failure."""
     request, channel = attempt.invocation.input, TaskChannel(ledger, attempt)
     version, fields = request["protocol_version"], request["params"]
     connection = Connection.from_envelope(version, None, request["capabilities"], outbound=channel)
@@ -112,8 +112,11 @@ async def run(
     except MCPError as error:
         await attempt.publish({"error": wire.dump(error.error)}, outcome=Outcome.FAILED)
     else:
-        outcome = Outcome.FAILED if result.is_error else Outcome.SUCCEEDED
-        await attempt.publish({"result": wire.dump(result)}, outcome=outcome)
+        answer = {"result": wire.dump(result)}
+        if not result.is_error:
+            return answer  # The worker keeps trying to publish this while the database is away.
+        await attempt.publish(answer, outcome=Outcome.FAILED)
+    return None
 
 
 async def _call(

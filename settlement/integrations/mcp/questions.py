@@ -34,10 +34,16 @@ async def ask(ledger: AsyncLedger, task: Invocation, key: str, request: Json) ->
     agent = ledger.agent(task.agent)
     with suppress(AgentClosed):
         if (await agent.status()).generation == task.generation:
-            question = await agent.open(key, kind=QUESTION, target=task.target, parent=task)
+            # With the task's target, a worker could take the question for a call.
+            question = await agent.open(key, kind=QUESTION, parent=task)
             if not question.outcome:
                 message, form = request["params"].get("message"), wire.form_of(request)
-                asked = {"task_id": task.id, "message": message, "schema": form}
+                asked = {
+                    "task_id": task.id,
+                    "tool": task.target,
+                    "message": message,
+                    "schema": form,
+                }
                 await ledger.publish(question.id, asked)
             if not question.settled_at and (await agent.status()).parked:
                 await agent.wake(key=key)  # Its wait is for the task, and knows of no question.
@@ -77,7 +83,7 @@ def _content(form: Json, given: Mapping[str, object] | str) -> object:
         return dict(given) if isinstance(given, Mapping) else given
     parsed: object = given
     with suppress(ValueError, RecursionError):
-        parsed = json.loads(given)
+        parsed = json.loads(given or "{}")
     fields = form.get("properties") or {}
     if isinstance(parsed, dict) or len(fields) != 1:
         return parsed

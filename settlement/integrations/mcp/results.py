@@ -8,11 +8,12 @@ from settlement.integrations.mcp.wire import Json
 
 
 class Ending(NamedTuple):
-    """What to publish for a remote call."""
+    """What to publish for a remote call. `is_servers` says that nothing is left running there."""
 
     outcome: Outcome
     value: object = None
     error: Error | None = None
+    is_servers: bool = True
 
     @classmethod
     def of_result(cls, result: Json) -> "Ending":
@@ -30,7 +31,7 @@ class Ending(NamedTuple):
 
     @classmethod
     def without_result(cls, outcome: Outcome, reason: str) -> "Ending":
-        return cls(outcome, error=Error(outcome.value, reason))
+        return cls(outcome, error=Error(outcome.value, reason), is_servers=False)
 
 
 def value_of(result: Json) -> object:

@@ -20,6 +20,7 @@ from mcp.server.mcpserver import MCPServer, require_client_extension
 from mcp.server.request_state import authenticated_principal
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, CallToolRequestParams, Result
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic.fields import FieldInfo
 
 from settlement import (
     AsyncAttempt,
@@ -70,6 +71,7 @@ class _Running:
     store: TaskStore
     lifespan_context: object = field(default_factory=dict)
     has_context: asyncio.Event = field(default_factory=asyncio.Event)
+    until_shutdown: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 
 
 class Tasks(Extension):
@@ -181,26 +183,24 @@ class Tasks(Extension):
             if server.settings.lifespan is None:
                 running.has_context.set()
             group = await stack.enter_async_context(anyio.create_task_group())
-            stack.callback(group.cancel_scope.cancel)
+            stack.callback(running.has_context.set)
+            stack.callback(running.until_shutdown.cancel)
             group.start_soon(self._serve, server, running)
             yield running
 
     async def _serve(self, server: MCPServer[Any], running: _Running) -> None:
-        async def work(_: object, attempt: AsyncAttempt) -> None:
-            await execution.run(server, running.lifespan_context, running.ledger, attempt)
+        async def work(_: object, attempt: AsyncAttempt) -> object:
+            return await execution.run(server, running.lifespan_context, running.ledger, attempt)
 
         await running.has_context.wait()
+        if running.until_shutdown.cancel_called:
+            return
         functions = {target_of(server.name, tool): work for tool in self._tools}
         worker = Worker(running.ledger, functions, concurrency=self._concurrency, grace=self._grace)
-        async with worker:
-            while True:
-                await asyncio.sleep(_SETTLE_EVERY)
-                try:
-                    await running.store.settle_ended()
-                except LedgerClosed:
-                    return
-                except SettlementError as error:
-                    log.warning("cannot settle the tasks that have ended; trying again: %s", error)
+        with anyio.CancelScope(shield=True):  # So that the worker can hand its tasks back.
+            async with worker:
+                with running.until_shutdown:
+                    await _keep_settling(running.store)
 
     def _store(self, ctx: Request) -> TaskStore:
         running = ctx.extension_state(self)
@@ -257,13 +257,30 @@ class Tasks(Extension):
         return Result()
 
 
+async def _keep_settling(store: TaskStore) -> None:
+    while True:
+        await asyncio.sleep(_SETTLE_EVERY)
+        try:
+            await store.settle_ended()
+        except LedgerClosed:
+            return
+        except SettlementError as error:
+            log.warning("cannot settle the tasks that have ended; trying again: %s", error)
+
+
 def _deferrable(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """The function as the server is to call it."""
+    # The SDK gives a function that takes `**` its arguments by their aliases.
+    names = {
+        FieldInfo.from_annotated_attribute(given.annotation, given.default).alias: given.name
+        for given in inspect.signature(function, eval_str=True).parameters.values()
+    }
 
     @wraps(function)
-    async def body(**arguments: object) -> object:
+    async def body(**by_alias: object) -> object:
         if _deferring.get() == name:
             raise _Deferred
+        arguments = {names.get(key, key): value for key, value in by_alias.items()}
         if inspect.iscoroutinefunction(function):
             return await function(**arguments)
         # Slow tools must not use up the threads that the server's quick ones share.

@@ -68,7 +68,7 @@ class StoredTask:
     @classmethod
     async def load(cls, handle: str, agent: AsyncAgent) -> Self:
         found = await agent.tasks()
-        if not found or found[0].erased:
+        if not found or found[0].kind != TOOL_CALL or found[0].erased:
             raise not_found()
         task = cls(handle, agent, found[0], found[1:])
         if task.ttl_ms is not None and task.age * 1000 > task.ttl_ms:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
 from mcp import Method
 from mcp.types import ElicitResult, InputResponse, RequestParams, Result
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -66,7 +67,10 @@ CANCEL = Method("tasks/cancel", TaskParams, Result, name_param="taskId")
 
 def dump(message: BaseModel) -> Json:
     """A message as it goes on the wire."""
-    return message.model_dump(by_alias=True, mode="json", exclude_none=True)
+    fields = message.model_dump(by_alias=True, mode="json", exclude_none=True)
+    if "structured_content" in message.model_fields_set:  # A tool may return null.
+        fields.setdefault("structuredContent", None)
+    return fields
 
 
 def form_of(request: Mapping[str, Any]) -> Json | None:
@@ -75,11 +79,15 @@ def form_of(request: Mapping[str, Any]) -> Json | None:
     return form
 
 
-def schema_fault(schema: Mapping[str, Any], value: object) -> str | None:
+def schema_fault(schema: Mapping[str, Any], value: Any) -> str | None:
     """Why a value does not fit a JSON schema, or None if it does."""
     # The default registry would fetch any URL that a peer's schema refers to.
-    validator = Draft202012Validator(schema, registry=Registry())
-    if (error := best_match(validator.iter_errors(value))) is None:
+    try:
+        validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+        error = best_match(validator.iter_errors(value))
+    except Exception:  # The schema itself is beyond us, so its author must judge the value.
+        return None
+    if error is None:
         return None
     place = ".".join(map(str, error.absolute_path))
     return f"{place:.80}: {error.message:.300}" if place else f"{error.message:.300}"

@@ -63,7 +63,7 @@ def _tag(name: str, body: str | None, **attributes: object) -> str:
 
 def result(ended: Result, body: str) -> str:
     if ended.kind == QUESTION and ended.outcome is Outcome.SUCCEEDED:
-        tag = _tag("task_question", body, id=ended.invocation_id, target=_brief(ended.target, 64))
+        tag = _tag("task_question", body, id=ended.invocation_id)
         return f"{tag}\nThe task waits for your answer. Give it with task_answer."
     facts = ended.value if ended.kind == Kind.COMMAND and isinstance(ended.value, dict) else {}
     stopped = facts.get("stopped")

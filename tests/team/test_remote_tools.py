@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from settlement.integrations.mcp import RemoteTools, Tasks
 from settlement.integrations.tools import TaskTools
 from tests.support.provider import call
-from tests.support.teams import start
+from tests.support.teams import start, updates_until
 
 
 class Size(BaseModel):
@@ -50,5 +50,7 @@ async def test_a_subagent_is_woken_by_its_remote_tasks_question_and_result(scene
         scene.script(*[tailor] * 6, model="tailor")
         async with team:
             assert await team.run("chat", "I am cold.", to="lead") == "It is ready."
+    asked = (await updates_until(team, "question"))[-1]
+    assert asked.text == "Which size?"
     assert scene.last().text.count("It fits.") == 1
     assert scene.last("tailor").text.count("Which size?") == 1

@@ -16,6 +16,8 @@ from tests.support.servers import QUIET_FASTMCP, is_listening, redis_server, run
 
 LAUNCHER = str(Path(__file__).with_name("launcher.py"))
 KILLED = 9
+ON_BOTH_TRANSPORTS = bool(os.environ.get("SETTLEMENT_TEST_ALL_KILLS"))
+"""By default the steps take turns at stdio and HTTP, which halves the time."""
 
 CALL = ["before tools/call", "after tools/call"]
 LATER = [
@@ -43,8 +45,10 @@ def cases():
     ):
         for victim in (client, server):
             for number, step in enumerate(only or STEPS[victim]):
-                databases = ["sqlite", "postgres"][:: -1 if number % 2 else 1]
-                for transport, url in zip(["stdio", "http"], databases, strict=True):
+                transports = ["stdio", "http"][:: -1 if number % 2 else 1]
+                databases = ["sqlite", "postgres"][:: -1 if number // 2 % 2 else 1]
+                ways = list(zip(transports, databases, strict=True))
+                for transport, url in ways if ON_BOTH_TRANSPORTS else ways[:1]:
                     yield client, server, victim, step, transport, url
 
 

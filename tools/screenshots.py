@@ -1,4 +1,4 @@
-"""Takes the manual's pictures of `settlement ui`, on a ledger with a made-up hour of work.
+"""Takes the manual's pictures of the live page and a trail, on a ledger with a made-up hour of work.
 
 python -m tools.screenshots [DIRECTORY] [--all]
 """
@@ -11,7 +11,9 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from projections.stories import stories
 from settlement import Ledger
+from settlement.cli.page import page as trail_page
 from settlement.team import records
 from settlement.team.addresses import Address
 from settlement.testing import Clock
@@ -155,6 +157,13 @@ def main():
             page.screenshot(
                 path=options.directory / f"{name}.png", full_page=view not in ("tasks", "agents")
             )
+        trail = path.with_name("trail.html")
+        events = ledger.audit.trail(agent=CHAT, children=True)
+        trail.write_text(trail_page(CHAT, events, stories(events, clock.now()), clock.now()))
+        page.emulate_media(color_scheme="light")
+        page.set_viewport_size({"width": 1280, "height": 600})
+        page.goto(trail.as_uri())
+        page.screenshot(path=options.directory / "trail.png", full_page=True)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ def page(title: str, trail: Sequence[TrailEntry], stories: Sequence[Story], now:
     by_id = {story.id: story for story in stories}
     for story in stories:
         parent = by_id.get(story.parent or "")
-        note = f" for {parent.agent} {parent.key}" if parent else ""
+        note = f" for {parent.key}" if parent else ""
         row = drawing.invocation_row(story, streams[story.agent, story.id], axis, note=note)
         lanes[story.agent].append(row)
 

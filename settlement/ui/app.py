@@ -30,7 +30,7 @@ def create_app(
         allow_actions: Offer to retry, cancel and resume.
         token: If given, a browser must first come with `?token=`, and a program with it as a
             bearer token. Without one, the app lets in whoever reaches it.
-        hosts: If given, the only names that the `Host` header may have, without ports.
+        hosts: If given, the only names that the `Host` header may have, on any port.
 
     Raises:
         InvalidArgument: `ledger` is no ledger, a switch is no boolean, or `token` is empty.

@@ -28,7 +28,7 @@ class Guard:
     def __init__(self, app: ASGIApp, token: str | None, hosts: Iterable[str] | None) -> None:
         self._app, self._token = app, token
         names = [hosts] if isinstance(hosts, str) else hosts
-        self._hosts = None if names is None else {name.lower().strip("[]") for name in names}
+        self._hosts = None if names is None else {_without_port(name.lower()) for name in names}
         # Browsers share cookies between ports, so each token has a cookie of its own.
         self._cookie = f"settlement-{sha256(f'cookie {token}'.encode()).hexdigest()[:8]}"
 
@@ -44,7 +44,9 @@ class Guard:
     def _intercept(self, request: Request) -> Response | None:
         host = request.headers.get("host", "").lower()
         if self._hosts is not None and _without_port(host) not in self._hosts:
-            return PlainTextResponse("This server does not answer to that Host.", 403)
+            return PlainTextResponse(
+                "This server does not answer to that Host; see --allow-host.", 403
+            )
         if not _is_from_here(request, host):
             return PlainTextResponse("The request's Origin is not this page.", 403)
         if self._token is None:
@@ -77,7 +79,8 @@ class Guard:
 
 def _without_port(host: str) -> str:
     name, colon, port = host.rpartition(":")
-    return (name if colon and port.isdecimal() else host).strip("[]")
+    has_port = colon and port.isdecimal() and (":" not in name or name.endswith("]"))
+    return (name if has_port else host).strip("[]")
 
 
 def _is_from_here(request: Request, host: str) -> bool:

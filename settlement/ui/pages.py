@@ -62,8 +62,9 @@ class Pages:
         )
 
     def _engine(self) -> SyncEngine:
-        """This opens an `AsyncLedger` that nothing has used yet."""
         self._resources.check_open()
+        if not self._resources.opened:  # An engine that failed to do this would close the ledger.
+            self._resources.open()
         return SyncEngine(self._resources)
 
     def _now(self) -> float:

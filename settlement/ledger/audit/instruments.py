@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from projections.metrics import FAMILIES, Family, Metrics
 from settlement.domain.errors import MissingExtra
 from settlement.ledger.audit.measuring import measure
-from settlement.ledger.engine.engine import SyncEngine
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import CallbackOptions, MeterProvider
@@ -42,11 +41,13 @@ def export_metrics(ledger: Ledger | AsyncLedger, provider: MeterProvider | None 
     def observe(family: Family, suffix: str, _: CallbackOptions) -> Iterator[Observation]:
         if resources.closed:
             return
+        if not resources.opened:
+            resources.open()
         # One collection asks each instrument once, and one reading serves them all.
         if not taken or family.name + suffix in observed:
             taken.clear()
             observed.clear()
-            taken.append(measure(SyncEngine(resources).resources))
+            taken.append(measure(resources))
         observed.add(family.name + suffix)
         for its_suffix, labels, value in family.samples(taken[0]):
             if its_suffix == suffix:

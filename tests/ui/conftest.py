@@ -1,0 +1,1 @@
+from tests.operations.conftest import api, made  # noqa: F401

@@ -20,7 +20,6 @@ _STEPS = [
     *(60 * minutes for minutes in (1, 2, 5, 10, 15, 30)),
     *(3600 * hours for hours in (1, 2, 3, 6, 12)),
 ]
-_MOST_EVENTS = 200
 _TURN_ENDINGS = ("TurnEnded", "Reset", "Closed")
 _TAKINGS = ("AttemptStarted", "CallAccepted", "CallReserved", "CallServed")
 _MARKS = {
@@ -136,6 +135,7 @@ def invocation_row(
     tokens: str = "",
     links: Mapping[str, str] | None = None,
     has_children: bool = False,
+    most_events: int | None = None,
 ) -> str:
     """One invocation, which opens to show its events. `links` has URLs, by their words."""
     ended = next((x.at for x in stream if x.event == "Persisted"), None)
@@ -167,7 +167,9 @@ def invocation_row(
     summary = "; ".join(filter(None, [wording.fate(story), wording.times(story)]))
     about = f"<p>{anchors}<code>{story.id}</code><span>{text(summary)}</span></p>"
     fold = '<button class="fold" aria-expanded="true" aria-label="Nested work"></button>'
-    return _row(story.id, story.depth, fold * has_children, cells, about + _events(stream))
+    return _row(
+        story.id, story.depth, fold * has_children, cells, about + _events(stream, most_events)
+    )
 
 
 def _cells(name: str, status: str, track: str, time: str, tokens: str) -> str:
@@ -178,12 +180,10 @@ def _cells(name: str, status: str, track: str, time: str, tokens: str) -> str:
     )
 
 
-def _events(stream: Sequence[TrailEntry]) -> str:
-    lines = [
-        text(f"{wording.clock_time(x.at)}  {x.event:20} {wording.facts(x)}")
-        for x in stream[-_MOST_EVENTS:]
-    ]
-    if (earlier := len(stream) - _MOST_EVENTS) > 0:
+def _events(stream: Sequence[TrailEntry], most: int | None = None) -> str:
+    shown = stream[-most:] if most else stream
+    lines = [text(f"{wording.clock_time(x.at)}  {x.event:20} {wording.facts(x)}") for x in shown]
+    if earlier := len(stream) - len(shown):
         lines.insert(0, f"{earlier:,} earlier events are left out; `settlement trail` prints all.")
     return "<pre>" + "\n".join(lines) + "</pre>"
 

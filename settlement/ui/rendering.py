@@ -21,6 +21,9 @@ from settlement.team.addresses import Address
 from settlement.ui.charts import compact
 from settlement.ui.trees import Tree
 
+MAX_EVENTS = 200
+"""Events that are listed under one row."""
+
 MAX_SHOWN = 20_000
 """Characters of one value."""
 
@@ -127,6 +130,7 @@ def timeline(
                 axis,
                 tokens=used_by(callee),
                 links=anchors,
+                most_events=MAX_EVENTS,
                 has_children=bool(following and following.depth > story.depth),
             )
         )

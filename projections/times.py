@@ -21,7 +21,7 @@ _AMOUNT = rf"({_NUMBER}) ?([a-z]+)"
 _CALENDAR_UNIT = re.compile(r"mo|mos|months?|y|yrs?|years?")
 
 _MONTHS = "january february march april may june july august september october november december"
-_WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _CLOCK = re.compile(
     r"(?:(?<![^ _])|(?<=\dt))(\d\d?)(?=:| ?[ap]m)(?::(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)? ?([ap]m)?"
     r"(?: ?(?:utc|gmt)?([+-]\d\d?(?::?\d\d)?)(?![\d-]))?"
@@ -121,7 +121,7 @@ def _on_calendar(
         words = f"{re.sub(r'(?<=[0-9])[t_]$', '', words[: clock.start()])} {words[clock.end() :]}"
     words, is_utc = re.subn(r"\b(?:z|utc|gmt)\b", "", words)
     zone = UTC if is_utc else zone
-    words = " ".join(re.sub(r"\bat\b|,", " ", re.sub(_WEEKDAY, "", words)).split())
+    words = " ".join(re.sub(r"\bat\b|,", " ", words).split())
     if clock and not clock[6]:
         _refuse_abbreviated_zone(text, words)
     if clock and clock[6]:
@@ -144,7 +144,7 @@ def _zone_named(name: str) -> tzinfo:
 
 def _refuse_abbreviated_zone(text: str, rest: str) -> None:
     for word in re.findall(r"\b[a-z]{1,4}t\b", rest):
-        if not _month(word) and word != "last":
+        if not (_place(word, _MONTHS) or _place(word, _WEEKDAYS) or word == "last"):
             raise InvalidArgument(
                 f"{word.upper()} in {text!r} does not fix a time zone; "
                 "give UTC, an offset such as -05:00, or a name such as Europe/Paris"
@@ -160,14 +160,19 @@ def _time_of_day(clock: re.Match[str]) -> time:
     return time(hour, minute, second, int((clock[4] or "").ljust(6, "0")[:6]))
 
 
-def _month(word: str) -> int | None:
-    names = enumerate(_MONTHS.split(), 1)
+def _place(word: str, among: str) -> int | None:
+    """The number, from 1, of the month or weekday that `word` starts."""
+    names = enumerate(among.split(), 1)
     return next((n for n, name in names if len(word) >= 3 and name.startswith(word)), None)
 
 
 def _day(words: str, today: date) -> date | None:
     if words in ("yesterday", "today"):
         return today - timedelta(days=words == "yesterday")
+    first, _, rest = words.removeprefix("last ").partition(" ")
+    if weekday := _place(first, _WEEKDAYS):
+        back = (today.isoweekday() - weekday) % 7 or 7 * words.startswith("last ")
+        return _day(rest, today) if rest else today - timedelta(days=back)
     if found := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)|(\d{4})(\d\d)(\d\d)", words):
         return date(*[int(part) for part in found.groups() if part])
     if re.fullmatch(r"\d\d?[-/.]\d\d?(?:[-/.]\d{2,4}|\.)?", words):
@@ -177,7 +182,7 @@ def _day(words: str, today: date) -> date | None:
     day, name = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-z]+)\.?"
     for order in (f"{day}[ -]{name}", f"{name}[ -]{day}"):
         found = re.fullmatch(rf"{order}(?:[ -](?P<year>\d{{4}}))?", words)
-        if found and (month := _month(found["month"])):
+        if found and (month := _place(found["month"], _MONTHS)):
             is_ahead = (month, int(found["day"])) > (today.month, today.day)
             return date(int(found["year"] or today.year - is_ahead), month, int(found["day"]))
     return None

@@ -139,7 +139,9 @@ def _show(plan: list[Mended], verb: str, most: int, err: bool = False) -> None:
     terminal.table(map(row, in_order[:most]), header, err=err)
     if len(plan) > most:
         terminal.say(f"… and {len(plan) - most:,} more; --dry-run lists them all.", err=err)
-    targets = Counter(target_of(x.task.kind, x.task.target) or "-" for x in plan if not x.skipped)
+    targets = Counter(
+        target_of(x.task.kind, x.task.target) or "with no target" for x in plan if not x.skipped
+    )
     shares = ", ".join(f"{count:,} {target}" for target, count in targets.most_common(5))
     summary = f"{verb} {_counted(targets.total())}"
     summary += f" ({shares}{', …' * (len(targets) > 5)})" * (len(targets) > 1)

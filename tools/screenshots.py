@@ -1,4 +1,4 @@
-"""Takes the manual's pictures of the live page and a trail, on a ledger with a made-up hour of work.
+"""Takes the manual's pictures of the pages, on a ledger with a made-up hour of work.
 
 python -m tools.screenshots [DIRECTORY] [--all]
 """

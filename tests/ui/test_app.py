@@ -136,3 +136,12 @@ def test_a_teams_timeline_has_its_tree_and_with_the_key_its_tokens(sqlite_url, h
     assert (len(shown), sum(shown)) == (
         (2, usage.input_tokens + usage.output_tokens) if has_key else (0, 0)
     )
+
+
+def test_a_ledger_that_cannot_be_reached_yet_gets_a_page_and_stays_open(sqlite_url):
+    waiting = AsyncLedger(sqlite_url, create=False)
+    browser = client(waiting)
+    assert browser.get("/tasks").status_code == 503
+    Ledger(sqlite_url).close()
+    assert browser.get("/tasks").status_code == 200
+    asyncio.run(waiting.close())

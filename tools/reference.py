@@ -18,7 +18,8 @@ INTRO = """\
 
 A class whose name starts with `Async` has the same members as its blocking twin, to be awaited.
 Durations are seconds or `timedelta`s. Wherever an id is taken, so is the `Invocation`, `Result` or
-`Call` that has it. Returned values are frozen, and plain strings work in place of enums.
+`Call` that has it. Returned values other than `TargetMetrics` are frozen. Plain strings work in
+place of enums.
 """
 
 MODULES = (

@@ -17,7 +17,7 @@ VALUES = {
     each
     for each in [*PUBLIC, *vars(answers).values(), Decision, Span, Story]
     if is_dataclass(each) and each.__module__.startswith(("projections", "settlement.domain"))
-}
+} - {settlement.TargetMetrics}  # It is a set of counters, which is added up in place.
 
 
 @pytest.mark.parametrize("kind", sorted(VALUES, key=repr), ids=lambda kind: kind.__name__)

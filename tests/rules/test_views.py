@@ -196,10 +196,13 @@ def test_rows_hold_the_columns_that_find_them(p):
         "expires_at": 1060,
         "queue": None,
         "parent": p["earlier"].id,
+        **dict.fromkeys(("target", "callee", "outcome", "route", "ended_at")),
+        "duplicates": 0,
         "snapshot": row.snapshot,
     }
     p.publish()
-    assert rows.invocation_row(p.task).position == 1
+    row = rows.invocation_row(p.task)
+    assert (row.position, row.outcome, row.route, row.ended_at) == (1, "succeeded", "offline", 1000)
     row = rows.agent_row(p.agent, 7)
     assert (row.id, row.stamp, row.due_at, row.name) == (identity.agent_id("p"), 7, -1, "p")
 

@@ -43,6 +43,7 @@ LIBRARY_TESTS = [
     "tests/operations/test_retention.py",
     "tests/producers/test_commands.py",
     "tests/producers/test_time_limits.py",
+    "tests/rules/test_laws.py::test_replay_and_snapshots_give_the_live_state",
     "tests/settling/test_connections.py",
     "tests/operations/test_application.py",
     "tests/settling/test_values.py",

@@ -150,6 +150,23 @@ def _(scene):
         turn.park([scene.running], timeout=86_400)
 
 
+def _parked(scene):
+    with scene.turn() as turn:
+        turn.park([scene.running])
+
+
+@covers("Turn.unpark", prepare=_parked)
+def _(scene):
+    with scene.turn() as turn:
+        turn.unpark()
+
+
+@covers("Turn.hand_over")
+def _(scene):
+    with scene.turn() as turn:
+        turn.hand_over()
+
+
 @covers("Turn.reserve")
 def _(scene):
     with scene.turn() as turn:

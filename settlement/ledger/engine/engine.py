@@ -1,5 +1,7 @@
 """Runs reads and commands: on which connection, in whose transaction, and again if need be."""
 
+from __future__ import annotations
+
 import logging
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -287,7 +289,7 @@ class SyncEngine(Engine):
     def scope(self, begin: Begin[T], end: End) -> Scope[T]:
         return Scope(lambda: with_public_errors(begin()), lambda e: with_public_errors(end(e)))
 
-    def call(self, work: Callable[["SyncEngine"], T]) -> T:
+    def call(self, work: Callable[[SyncEngine], T]) -> T:
         """Run work that exists only in blocking form."""
         self.resources.check_open()
         return work(self)

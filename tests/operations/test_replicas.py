@@ -55,10 +55,10 @@ def test_every_reading_command_and_the_page_work(primary, reader, caplog, reques
         browser = TestClient(create_app(ledger, show_values=True))
         for path in ("/", "/tasks", f"/tasks/{made.failed.id}", "/agent?name=chat"):
             assert browser.get(path).status_code == 200
-        with ThreadPoolExecutor() as pool:
-            entries = ledger.audit.watch(timeout=30)
+        with ThreadPoolExecutor() as pool, ledger:  # Closing it ends the wait.
+            entries = ledger.audit.watch(timeout=600)
             first = pool.submit(next, entries)
             eventually(lambda: first.running() or first.done())
             writer.agent("chat").open(request.node.name)
-            assert first.result().key == request.node.name
+            assert first.result(timeout=20).key == request.node.name
     assert not caplog.records

@@ -90,6 +90,9 @@ def _names(agent: str | Iterable[str]) -> list[str]:
 class Follower:
     """Reads on from a position, on the ledger's own connections, which see only commits."""
 
+    look_every = MAX_WAIT
+    """Seconds between looks while no news of a commit comes."""
+
     def __init__(self, engine: Engine, after: int, agent: Agents = None) -> None:
         self.cursor = LogCursor(after, agent)
         self.stopped = False
@@ -140,7 +143,7 @@ class Follower:
             try:
                 if found := await read(PAGE):
                     return found
-                pause = HELD_BACK if self.cursor.held_back else MAX_WAIT
+                pause = HELD_BACK if self.cursor.held_back else self.look_every
             except Unavailable:
                 if time.monotonic() >= give_up:
                     raise

@@ -61,6 +61,8 @@ async def _position_before(session: Session, at: float) -> int:
 class Watcher(Follower):
     """A follower that gives only the events which match a filter, and ends at its `until`."""
 
+    look_every = 0.25  # A standby sends no notifications.
+
     def __init__(self, engine: Engine, wanted: TaskFilter) -> None:
         super().__init__(engine, 0)
         self._wanted, self._started, self._made_at = wanted, False, time.monotonic()

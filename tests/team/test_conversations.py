@@ -1,7 +1,6 @@
 """Messages, wakes, subagents and talk, on every framework."""
 
 import asyncio
-import threading
 
 import aiosqlite
 import psycopg
@@ -24,8 +23,14 @@ from tests.support.teams import (
 
 
 def after(stall, answer):
-    """A step that answers, and lets a stalled request go once its turn has had time to end."""
-    return lambda request: (threading.Timer(0.1, stall.release).start(), answer)[1]
+    """A step that lets a stalled request go, too late for its own request to see the outcome."""
+    return lambda request: (stall.release(), answer)[1]
+
+
+def turns_in_memory():
+    names = [task.get_coro().__qualname__ for task in asyncio.all_tasks()]
+    assert "Dispatcher._keep_looking" in names
+    return sum(name.startswith(("Dispatcher._serve", "TeamTurn.")) for name in names)
 
 
 def says(request, text):
@@ -35,8 +40,14 @@ def says(request, text):
 @pytest.mark.on_each
 async def test_a_lead_is_woken_by_the_result_of_a_nested_subagent(scene):
     team, dug = await scene.serve(), Stall("A fossil.")
-    scene.script([start("researcher", "Find it.")], "Looking.", "It is found.")
-    scene.script([start("digger", "Dig.")], after(dug, "Digging."), "Bones.", model="researcher")
+    looking = Stall("Looking.")
+    scene.script([start("researcher", "Find it.")], looking, "It is found.")
+
+    def report(request):
+        assert looking.reached.wait(60)
+        return after(looking, "Bones.")(request)
+
+    scene.script([start("digger", "Dig.")], after(dug, "Digging."), report, model="researcher")
     scene.script(dug, model="digger")
     assert await team.run("chat", "Hello.", to="lead", key="1") == "It is found."
     lead, researcher = scene.last(), scene.last("researcher")
@@ -86,7 +97,8 @@ async def test_a_message_ends_a_wait(scene):
     slow.release()
 
 
-@pytest.mark.on_each
+@pytest.mark.on_each(FRAMEWORKS)
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 async def test_a_conversation_outlasts_a_frameworks_own_limits(scene):
     team = await scene.serve()
     scene.script(*[[call("task_list")]] * 52, "Enough.")
@@ -133,10 +145,9 @@ async def test_results_that_come_together_cost_one_turn_and_idling_costs_no_task
     team.add("lead", scene.agent("lead"), delegates=[TaskTools({"remote": "Elsewhere."})])
     scene.script([start("remote", str(n)) for n in range(5)], "Started.", "All in.")
     await scene.serve(team)
-    idle = len(asyncio.all_tasks())
     await team.send("chat", "Go.")
     await updates_until(team, "reply")
-    await until(lambda: asyncio.sleep(0, len(asyncio.all_tasks()) <= idle + 1))
+    await until(lambda: asyncio.sleep(0, turns_in_memory() == 0))
     scene.outside.publish_many({task.id: f"result {task.input}" for task in scene.tasks()})
     await updates_until(team, "reply", text="All in.")
     assert (

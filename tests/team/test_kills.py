@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 from contextlib import suppress
+from itertools import product
 
 import pytest
 
@@ -16,10 +17,11 @@ from settlement.testing import ScriptedAgent, crash_point
 from settlement.testing.crashes import MODEL_REQUEST, arm
 from tests.support.frameworks import client
 from tests.support.provider import Stall, call
-from tests.support.teams import start, task_ids, with_a_loop
+from tests.support.teams import BUILDERS, start, task_ids, with_a_loop
 from tests.torture import teams as torture
 
 FORK = multiprocessing.get_context("fork")
+DATABASES = ["sqlite", "postgres"]
 EVERY_STEP = os.environ.get("HYPOTHESIS_PROFILE") == "thorough"
 """By default, a team is killed only at a sample of its steps."""
 
@@ -85,7 +87,11 @@ def in_a_fork(work):
     return answer
 
 
-@pytest.mark.on_each
+@pytest.mark.parametrize(
+    ("url", "build"),
+    [*product(DATABASES, BUILDERS)] if EVERY_STEP else [*zip(DATABASES * 2, BUILDERS, strict=True)],
+    indirect=["url"],
+)
 @pytest.mark.timeout(1800)
 def test_a_nested_team_survives_a_kill_at_each_step(url, build, provider):
     def play(name, fatal=None):

@@ -112,8 +112,8 @@ class Resources:
 
     async def check_key(self, session: Session, secrets: set[str]) -> None:
         """Refuse bodies that were made before the ledger's key changed. Call this under a lock."""
-        if secrets and secrets != {(meta := await schema.read_meta(session)).get("secret", "")}:
-            self.codec.unlock(meta)
+        if secrets and secrets != {(await session.fetch(f"SELECT {queries.SECRET}"))[0][0]}:
+            self.codec.unlock(await schema.read_meta(session))
             self.codec.check_unlocked()
             raise WrongKey("the ledger's key changed during this call; make it again")
 

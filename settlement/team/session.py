@@ -132,7 +132,8 @@ class TeamSession(TeamTools):
         if not asker.is_below(self.address):
             return Reply(wording.call(call, self._room()), (call.id,))
         task = await self.roster.ledger.get((await self.roster.ledger.get(call.id)).parent or "")
-        return Reply(wording.question(task.id, asker.member, call.input), (call.id,))
+        text = wording.clipped(wording.flat(call.input), self._room())
+        return Reply(wording.question(task.id, asker.member, text), (call.id,))
 
     async def _note_news(self, *, has_prompt: bool) -> None:
         """Before anything is admitted, store that the model will owe an answer to it."""

@@ -15,7 +15,7 @@ from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.models.function import FunctionModel
 
 from settlement import InvalidArgument
-from settlement.team import NoSuchApproval, TaskContext
+from settlement.team import Approval, ApprovalRequest, NoSuchApproval, TaskContext
 from tests.support.provider import Stall, call
 from tests.support.scene import reached, until
 from tests.support.teams import (
@@ -203,6 +203,21 @@ async def test_a_message_or_a_stop_overtakes_an_approval(scene, deploy):
         with pytest.raises(NoSuchApproval):
             await team.approve("chat", asked.id)
     assert (await team.run("chat", "Hello?"), deploy.done) == ("Done.", [])
+
+
+async def test_a_loop_of_ones_own_pauses_for_approval(scene):
+    class Careful:
+        async def run(self, run):
+            for arrival in await run.arrivals():
+                await run.store(arrival.text, arrival.receipts)
+            if not run.decision:
+                return Approval([ApprovalRequest("c1", "deploy")], state={"step": 7})
+            return [run.decision.approved["c1"], run.decision.reason, run.decision.state]
+
+    (team := await scene.empty()).add("lead", Careful())
+    running = asyncio.create_task((await scene.serve(team)).run("chat", "Go."))
+    await team.approve("chat", (await updates_until(team, "approval"))[-1].id, False, reason="No.")
+    assert await running == [False, "No.", {"step": 7}]
 
 
 async def test_updates_go_on_from_any_position_in_any_process(scene):

@@ -93,7 +93,7 @@ MENTIONS_UNDER = f"{MENTIONS} AND stream >= :key AND stream < :end"
 
 SETTLED_CALLS = "SELECT stream FROM settlement_settled WHERE callee = :agent"
 
-LIVE_MENTIONS = "SELECT snapshot FROM settlement_invocations WHERE {snapshot_has_text}"
+LIVE_CALLS = "SELECT stream FROM settlement_invocations WHERE callee = :agent"
 
 
 # Rebuilding.

@@ -43,6 +43,8 @@ VIEWS = (
     ON settlement_invocations (queue, opened_at) WHERE queue IS NOT NULL""",
     """CREATE INDEX settlement_invocations_parent
     ON settlement_invocations (parent) WHERE parent IS NOT NULL""",
+    """CREATE INDEX settlement_invocations_callee
+    ON settlement_invocations (callee) WHERE callee IS NOT NULL""",
     """CREATE TABLE settlement_settled (
     opened_at {time} NOT NULL,
     ended_at {time} NOT NULL,

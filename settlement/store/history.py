@@ -120,9 +120,8 @@ def start_of(id: str, remains: PrunedStream, names: Mapping[str, str]) -> Invoca
 async def calls_to(session: Session, agent: str) -> list[str]:
     """The ids of the calls that were ever made to an agent, unless they were pruned."""
     settled = await session.fetch(audit_queries.SETTLED_CALLS, agent=agent_id(agent))
-    live = await session.fetch(audit_queries.LIVE_MENTIONS, text=to_json(agent).decode())
-    tasks = [rows.invocation_from(snapshot) for (snapshot,) in live]
-    return [log.id_of(key) for (key,) in settled] + [t.id for t in tasks if t.callee == agent]
+    live = await session.fetch(audit_queries.LIVE_CALLS, agent=agent_id(agent))
+    return [log.id_of(key) for (key,) in (*settled, *live)]
 
 
 async def mentions(session: Session, fact: str, value: str, digits: str = "") -> list[str]:

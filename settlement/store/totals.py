@@ -1,8 +1,10 @@
 """Counts settled invocations, and keeps the counts of those whose rows are deleted."""
 
+from collections.abc import Collection
+
 from projections.metrics import BOUNDS, MAX_LABEL, SettledCount
 from settlement.store.scan import fetch
-from settlement.store.session import Session
+from settlement.store.session import Session, json_list
 
 _DELAY = "settled_at - ended_at"
 
@@ -32,6 +34,12 @@ INSERT INTO settlement_totals AS t ({_KIND}, number, duplicates, seconds)
 number = t.number + excluded.number, duplicates = t.duplicates + excluded.duplicates,
 seconds = t.seconds + excluded.seconds"""
 
+_USED = " UNION ".join(
+    f"""SELECT substr(target, 1, {MAX_LABEL}) FROM settlement_{table}
+    WHERE substr(target, 1, {MAX_LABEL}) IN (SELECT w.value FROM {{ids}})"""
+    for table in ("invocations", "settled")
+)
+
 
 def keep(session: Session, keys: bytes) -> None:
     """Add the invocations in a `log.key_list`, whose rows are about to be deleted."""
@@ -40,6 +48,14 @@ def keep(session: Session, keys: bytes) -> None:
 
 def drop(session: Session, target: str) -> None:
     fetch(session, "DELETE FROM settlement_totals WHERE target = :name", name=target[:MAX_LABEL])
+
+
+def drop_unused(session: Session, targets: Collection[str]) -> None:
+    """Drop the counts of those of these targets that no remaining invocation has."""
+    labels = {target[:MAX_LABEL] for target in targets}
+    used = fetch(session, _USED, ids=json_list(list(labels))) if labels else ()
+    for label in labels - {label for (label,) in used}:
+        drop(session, label)
 
 
 def kept(session: Session) -> list[SettledCount]:

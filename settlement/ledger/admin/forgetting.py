@@ -85,7 +85,9 @@ class _Forgetting:
 
     def run(self, now: float) -> ForgetReport:
         session, footprint, changes = self._session, self._footprint, self._changes
+        targets = set[str]()
         for found in histories(session, footprint.invocations):
+            targets.add(found.state().request.target or "")
             self._remove_invocation(found, now)
         for found in histories(session, footprint.calls):
             self._remove_callee(found)
@@ -103,6 +105,7 @@ class _Forgetting:
             totals.drop(session, name)
         changes.agents += [rows.agent_row(agent, new_stamp()) for agent in self._others.values()]
         drive(session.save(changes))
+        totals.drop_unused(session, targets - {""})
         return ForgetReport(len(ids), count)
 
     def _remove_invocation(self, found: History, now: float) -> None:

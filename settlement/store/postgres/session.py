@@ -54,7 +54,6 @@ _FRAGMENTS = {
     "families": f"""{_KEYS} CROSS JOIN LATERAL (SELECT * FROM settlement_log
         WHERE stream >= substr(w.value, 1, 3) AND stream <= w.value OFFSET 0) k""",
     "events_have_text": "strpos(events, :text) > 0",
-    "snapshot_has_text": "strpos(snapshot, :text) > 0",
     "state_has_bytes": "position(CAST(:bytes AS bytea) IN state) > 0",
     "bytes": "BYTEA",
 }

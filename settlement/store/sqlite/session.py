@@ -48,7 +48,6 @@ _FRAGMENTS = {
     "families": f"""{_KEYS} CROSS JOIN settlement_log k ON k.stream >= substr(w.value, 1, 3)
         AND k.stream <= w.value""",
     "events_have_text": "instr(events, :text)",
-    "snapshot_has_text": "instr(snapshot, :text)",
     "state_has_bytes": "instr(state, :bytes)",
     "bytes": "BLOB",
 }

@@ -1,12 +1,15 @@
 """Lets SIGTERM unwind the stack, so that attempts can hand their work back."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 _users: dict[object, bool] = {}
 """Who wants SIGTERM caught, and whether it has come since."""
+_deferred: list[object] = []
 _preparations: dict[object, Callable[[], None]] = {}
 
 
@@ -20,25 +23,53 @@ class _Terminated(SystemExit):
 
     def __del__(self) -> None:
         if _users:
-            timer = threading.Timer(0.05, _send_again)
-            timer.daemon = True
-            timer.start()
+            _send_later(0.05, lambda: _users)
 
 
 def _send() -> None:
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
-def _send_again() -> None:
-    if _users:
-        _send()
+def _send_later(seconds: float, is_wanted: Callable[[], object]) -> None:
+    def send() -> None:
+        if is_wanted():
+            _send()
+
+    timer = threading.Timer(seconds, send)
+    timer.daemon = True
+    timer.start()
+
+
+def _terminate() -> NoReturn:
+    _deferred.clear()
+    _users.update(dict.fromkeys(_users, True))
+    raise _Terminated(128 + signal.SIGTERM)
+
+
+def _defer_to_loop() -> bool:
+    """Exit between two of an event loop's callbacks, if one is running and gets there in time.
+
+    Raised inside asyncio's own code, the exception can lose a task's wake-up, and the loop's
+    shutdown then waits for that task for ever.
+    """
+    try:
+        loop = sys.modules["asyncio"].get_running_loop()
+    except (KeyError, RuntimeError):
+        return False
+    if _deferred:  # The loop is blocked.
+        return False
+    _deferred.append(loop)
+    loop.call_soon_threadsafe(lambda: _deferred and _terminate())
+    _send_later(1, lambda: _deferred)
+    return True
 
 
 def _exit(number: int, frame: object) -> None:
     """Exit now or, if something must come first, send the signal again once that is done."""
     if not (preparations := list(_preparations.values())):
-        _users.update(dict.fromkeys(_users, True))
-        raise _Terminated(128 + number)
+        if not _defer_to_loop():
+            _terminate()
+        return
     _preparations.clear()
     threading.Thread(target=_prepare_then_exit, args=[preparations], daemon=True).start()
 

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from pydantic_core import to_json
 
 import settlement
 from settlement import AsyncLedger, Ledger, NotInTransaction, StorageError
@@ -270,3 +271,34 @@ def test_sigterm_counts_though_its_exception_is_lost(url, work):
         with children(produce) as processes:
             assert exit_codes(processes) == [128 + signal.SIGTERM]
         assert ledger.get(task).outcome == "interrupted"
+
+
+def test_an_interrupt_inside_pydantic_stays_an_interrupt(sqlite_url, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    def row(*_):
+        return to_json(object(), fallback=interrupt)
+
+    with Ledger(sqlite_url) as ledger:
+        monkeypatch.setattr("projections.rows.agent_row", row)
+        with pytest.raises(KeyboardInterrupt):
+            ledger.agent("chat").open("key")
+
+
+@pytest.mark.parametrize("blocks_its_loop", [False, True])
+def test_under_asyncio_sigterm_waits_for_the_running_callback(sqlite_url, blocks_its_loop):
+    went_on = FORK.Event()
+
+    async def produce():
+        async with AsyncLedger(sqlite_url) as ledger, ledger.attempt(task):
+            signal.raise_signal(signal.SIGTERM)
+            went_on.set()
+            time.sleep(120 * blocks_its_loop)
+            await asyncio.sleep(120)
+
+    with Ledger(sqlite_url) as ledger:
+        task = ledger.agent("chat").open("key")
+        with children(lambda: asyncio.run(produce())) as processes:
+            assert exit_codes(processes) == [128 + signal.SIGTERM]
+        assert went_on.is_set() and ledger.get(task).outcome == "interrupted"

@@ -111,6 +111,8 @@ def test_a_later_scrape_counts_only_new_rows_unless_old_ones_changed(
 
 
 def test_no_counter_falls_when_history_is_pruned_or_forgotten(ledger, chat, work, clock):
+    for target in filter(None, ledger.audit.metrics().targets):  # Or `forget` removes its series.
+        ledger.agent("another").open(target, target=target)
     before = counters(ledger)
     assert ledger.admin.prune(120, history=True).pruned == 1
     assert counters(ledger) == pytest.approx(before)

@@ -2,14 +2,13 @@
 
 import asyncio
 import signal
-import time
 from contextlib import closing
 
 import pytest
 
 from settlement import AlreadyEnded, AlreadyRunning, AsyncLedger, Ledger, UnstorableValue
 from tests.support.children import exit_code
-from tests.support.helpers import connect, events, eventually
+from tests.support.helpers import connect, events, eventually, idle, idle_async
 
 
 def test_progress_is_visible_and_ends_no_wait(ledger, chat):
@@ -94,14 +93,14 @@ def test_the_application_may_commit_its_publish_after_the_block(url):
 def work_for_ever(url, id):
     with Ledger(url) as ledger, ledger.attempt(id) as attempt:
         attempt.progress(attempt.number)
-        time.sleep(600)
+        idle()
 
 
 def work_for_ever_async(url, id):
     async def main():
         async with AsyncLedger(url) as ledger, ledger.attempt(id) as attempt:
             await attempt.progress(attempt.number)
-            await asyncio.sleep(600)
+            await idle_async()
 
     asyncio.run(main())
 
@@ -133,7 +132,7 @@ def test_a_task_that_is_cancelled_at_any_moment_leaves_no_attempt_behind(url):
     async def work(ledger, id):
         async with ledger.attempt(id) as attempt:
             await attempt.progress("started")
-            await asyncio.sleep(600)
+            await idle_async()
 
     async def main():
         async with AsyncLedger(url) as ledger:

@@ -14,7 +14,7 @@ from settlement import AsyncLedger, Attempt, InvalidArgument, Ledger, Unavailabl
 from settlement.producers import worker as worker_module
 from tests.support.bridge import Proxy
 from tests.support.children import CONTEXT, die, exit_code
-from tests.support.helpers import eventually
+from tests.support.helpers import eventually, idle_async
 from tests.support.turns import values
 
 
@@ -116,7 +116,7 @@ def test_a_cancel_stops_both_kinds_of_function(ledger, chat):
     async def coroutine(input, attempt):
         try:
             await attempt.progress("started")
-            await asyncio.sleep(600)
+            await idle_async()
         finally:
             stopped.append(attempt.cancelled)
 
@@ -152,7 +152,7 @@ def test_what_a_shutdown_cuts_short_is_never_taken_for_a_result(ledger, chat):
     async def coroutine(input, attempt):
         await attempt.progress("started")
         try:
-            await asyncio.sleep(600)
+            await idle_async()
         except asyncio.CancelledError:
             return "half of it"
 
@@ -182,7 +182,7 @@ def serve(url, api, function, *, lease=30, concurrency=8):
     async def main():
         ledger = AsyncLedger(url, lease=lease)
         async with ledger, Worker(ledger, {"job": function}, **options):
-            await asyncio.Event().wait()
+            await idle_async()
 
     if api == "async":
         asyncio.run(main())
@@ -214,7 +214,7 @@ def test_many_processes_share_the_work_and_do_each_piece_once(url, api, chat, sp
 
 async def never_finish(input, attempt):
     await attempt.progress("started")
-    await asyncio.sleep(600)
+    await idle_async()
 
 
 def serve_for_ever(url, api, lease):

@@ -1,5 +1,6 @@
 """Small things that many tests need."""
 
+import asyncio
 import sqlite3
 import time
 from contextlib import closing
@@ -57,3 +58,14 @@ class Transcript:
 
     def rows(self):
         return sorted(sql(self.url, "SELECT id, result_id FROM messages"))
+
+
+def idle():
+    """Do nothing for ever, in short sleeps: Python misses a signal that comes as one begins."""
+    while True:
+        time.sleep(0.05)
+
+
+async def idle_async():
+    while True:
+        await asyncio.sleep(0.05)

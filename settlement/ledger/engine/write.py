@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Generic
 
+from pydantic_core import PydanticSerializationError
+
 from settlement.concurrency.runtime import Operation, T
 from settlement.domain.errors import CorruptLedger, Refusal
 from settlement.ledger.engine import telemetry
@@ -49,6 +51,15 @@ class Write(Generic[T]):
             self._tracing.report(unit.changes.events, unit.tasks)
 
     async def run(self, session: Session) -> T:
+        try:
+            return await self._run(session)
+        except PydanticSerializationError as error:
+            # pydantic turns whatever a signal's handler raises into its own error, as text.
+            if "KeyboardInterrupt" in str(error):
+                raise KeyboardInterrupt from None
+            raise
+
+    async def _run(self, session: Session) -> T:
         for unit, answer in self._in_doubt:
             if await _was_saved(session, unit):
                 self._last = unit, answer

@@ -28,7 +28,8 @@ def worker():
 
 async def model(messages, run):
     print("thinking", flush=True)
-    await asyncio.Event().wait()
+    while True:
+        await asyncio.sleep(0.05)
 
 team = Team(AsyncLedger("ledger.db"))
 team.add("lead", ScriptedAgent(model))

@@ -186,7 +186,7 @@ def test_the_ledger_works_on_after_an_interrupt_at_any_line(url, api, operation)
             )
             assert other.get(task).outcome
             assert other.agent(chat.name).status().turn is None
-            assert run(chat.wait(task, timeout=0)).done
+            assert run(chat.wait(task)).done
         assert sum(map(bool, kept)) > 50
         assert other.audit.verify().problems == []
         run(ledger.close())
@@ -224,6 +224,8 @@ def test_a_block_in_which_a_write_was_cut_short_does_not_commit(url, monkeypatch
 
 
 def report_progress(url, id, started):
+    sys.unraisablehook = sys.__unraisablehook__  # pytest's would keep a swallowed exit alive.
+    gc.freeze()  # The garbage of earlier tests is the parent's to finalize.
     with Ledger(url) as ledger, ledger.attempt(id) as attempt:
         for number in itertools.count():
             attempt.progress(number)

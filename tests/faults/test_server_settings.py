@@ -57,6 +57,7 @@ def test_every_acknowledged_write_is_stored_at_any_default_isolation(url, postgr
 
 
 def test_an_error_at_the_commit_is_never_an_acknowledgement(ledger, chat, postgres_url):
+    ledger.publish(chat.open("earlier"), "A ledger's first value may take a longer way.")
     task, call = chat.open("key"), chat.call("call", to="other")
     sql(
         postgres_url,

@@ -127,9 +127,8 @@ class Connections:
         held: HeldAgents | None = None,
     ) -> T:
         """Run and commit a job on a pooled connection."""
-        reconnections = (
-            2  # After a failover. A connection may have been on its way to the old server.
-        )
+        # After a failover, one connection may have been on its way to the old server.
+        reconnections = 2
         give_up = time.monotonic() + min(timeout or MAX_WAIT, self.server.max_lock_wait)
 
         async def once(loan: Loan) -> tuple[T] | None:

@@ -118,7 +118,7 @@ def test_a_write_killed_at_any_statement_is_whole_or_absent_and_safe_to_repeat(n
                 scene = rehearsal.new_scene()
         assert scene.facts() == rehearsal.stages[-1]
         rehearsal.retry(scene)
-        assert number > 3
+        assert number >= 3  # Before a lone statement, before its answer, and after it.
         assert ledger.audit.verify().problems == []
 
 

@@ -43,13 +43,19 @@ class Interrupter:
 
     def arm(self):
         self.where, self._seen = None, {}
+        gc.disable()  # The interrupt is for the operation, not for a finalizer of old garbage.
         sys.settrace(self._trace)
+
+    def disarm(self):
+        sys.settrace(None)
+        gc.enable()
 
     def _trace(self, frame, event, _):
         path = frame.f_code.co_filename
         ours = path == __file__ or (path.startswith(LIBRARY) and "/domain/" not in path)
         if not (ours or self._anywhere) or frame.f_code.co_name in (
             "arm",
+            "disarm",
             "interrupted",
             "catching",
         ):
@@ -136,7 +142,7 @@ def interrupted(loop, interrupter, work):
         except KeyboardInterrupt as interrupt:
             return interrupt
         finally:
-            sys.settrace(None)
+            interrupter.disarm()
 
     try:
         if loop:
@@ -150,7 +156,7 @@ def interrupted(loop, interrupter, work):
             loop.run_until_complete(asyncio.wait([task]))
         return interrupt
     finally:
-        sys.settrace(None)
+        interrupter.disarm()
 
 
 @pytest.mark.timeout(0 if EVERY_LINE else 400)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from settlement import AsyncLedger, Ledger, NotALedger, StorageError, UnsupportedFormat
+from settlement.store.watcher import Watch
 from tests.support.forks import run_children
 from tests.support.helpers import is_postgres, sql
 from tests.support.postgres import through
@@ -114,13 +115,10 @@ def overheard(url, request, monkeypatch):
     return url, heard
 
 
-def test_a_thousand_idle_waits_write_nothing_and_share_their_reads(url, overheard):
+def test_a_thousand_idle_waits_write_nothing_and_share_their_reads(url, overheard, monkeypatch):
     spied_url, heard = overheard
-
-    async def heard_in_a_second():
-        heard.clear()
-        await asyncio.sleep(1)
-        return list(heard)
+    asleep, sleep = set(), Watch.wait
+    monkeypatch.setattr(Watch, "wait", lambda watch, time: asleep.add(watch) or sleep(watch, time))
 
     async def main():
         async with AsyncLedger(spied_url) as ledger:
@@ -132,10 +130,12 @@ def test_a_thousand_idle_waits_write_nothing_and_share_their_reads(url, overhear
                     await turn.park([task], timeout=3600)
             dispatcher = asyncio.create_task(ledger.due(timeout=None))
             waits = [asyncio.create_task(agent.wait(timeout=None)) for agent in agents]
-            for _ in range(30):  # Until each has had its first look.
-                if len(await heard_in_a_second()) < 200:
-                    break
-            idle = await heard_in_a_second()
+            while len(asleep) <= len(waits):  # Until each has had its first look.
+                await asyncio.sleep(0.05)
+            heard.clear()
+            while not heard:
+                await asyncio.sleep(1)
+            idle = list(heard)
             await ledger.publish(tasks[0], "value")
             assert (await waits[0]).done and await dispatcher
             for wait in waits:

@@ -55,6 +55,17 @@ def test_the_log_of_some_agents_is_their_part_of_the_whole(ledger, made, near, m
     assert ledger.audit.log(agent="reviewer") == ledger.audit.log(agent={"reviewer"}) != []
 
 
+def test_a_writer_that_began_amid_the_positions_of_a_commit_costs_no_event(postgres_url):
+    with Ledger(postgres_url) as ledger, closing(connect(postgres_url)) as slow:
+        ledger.publish(ledger.agent("quick").open("key"), "value")
+        whole = ledger.audit.log()
+        slow.execute("SELECT settlement_take('settlement_positions', %s, 1)", [whole[1].position])
+        follower = ledger.audit.follow(timeout=60)
+        assert next(follower) == whole[0]
+        slow.rollback()
+        assert next(follower) == whole[1]
+
+
 def test_an_open_transaction_holds_back_what_would_overtake_it(postgres_url):
     with Ledger(postgres_url) as ledger, closing(connect(postgres_url)) as slow:
         quick, other = ledger.agent("quick"), ledger.agent("other")

@@ -60,14 +60,15 @@ _FRAGMENTS = {
 
 # A writer shows the position beyond which its own lie as a lock: see `settlement_take`. The
 # statement's snapshot is older than its look at the locks, so it misses no writer of a position
-# up to the head. An agent's row has a foreign `xmax` if a transaction may be writing to that agent.
+# up to the head. That position may lie amid another writer's row, so it is rounded down to a row's
+# end. An agent's row has a foreign `xmax` if a transaction may be writing to that agent.
 _HORIZON = f"""
-SELECT ({queries.HEAD}), (
-    SELECT min((mod(classid::bigint, 65536) << 32) + objid::bigint) FROM pg_locks
-    WHERE locktype = 'advisory' AND objsubid = 1 AND mode = 'ShareLock'
+SELECT ({queries.HEAD}), ({queries.HEAD} WHERE position <= (
+    SELECT coalesce(min((mod(classid::bigint, 65536) << 32) + objid::bigint), {2**62})
+    FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1 AND mode = 'ShareLock'
     AND classid::bigint >> 16 = mod(CAST(:positions AS text)::regclass::oid::bigint, 32768)
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-), (
+)), (
     SELECT bool_and(coalesce(
         (SELECT xmax = '0' OR xmax = xmin FROM settlement_agents WHERE id = w.value), false
     )) FROM {{ids}}
@@ -189,14 +190,13 @@ class PostgresSession(Session):
 
     async def horizon(self, agents: Collection[str] = ()) -> Horizon:
         found = await self.fetch(_HORIZON, positions=self._positions, ids=json_list(list(agents)))
-        ((head, writing_after, agents_are_idle, is_standby),) = found
+        ((head, final, agents_are_idle, is_standby),) = found
         if is_standby:
             raise StorageError(
                 "a standby does not know which positions are yet to be committed; "
                 "read the log in order from the primary"
             )
-        is_final = writing_after is None or agents_are_idle
-        return Horizon(head, head if is_final else min(head, writing_after))
+        return Horizon(head, head if agents_are_idle else final)
 
     async def after_load(self) -> None:
         transcripts = f"{quoted(self._schema)}.settlement_transcripts"

@@ -118,7 +118,14 @@ def overheard(url, request, monkeypatch):
 def test_a_thousand_idle_waits_write_nothing_and_share_their_reads(url, overheard, monkeypatch):
     spied_url, heard = overheard
     asleep, sleep = set(), Watch.wait
-    monkeypatch.setattr(Watch, "wait", lambda watch, time: asleep.add(watch) or sleep(watch, time))
+
+    async def counted_sleep(watch, timeout):
+        asleep.add(watch)
+        nudged = await sleep(watch, timeout)
+        asleep.remove(watch)
+        return nudged
+
+    monkeypatch.setattr(Watch, "wait", counted_sleep)
 
     async def main():
         async with AsyncLedger(spied_url) as ledger:
@@ -130,7 +137,7 @@ def test_a_thousand_idle_waits_write_nothing_and_share_their_reads(url, overhear
                     await turn.park([task], timeout=3600)
             dispatcher = asyncio.create_task(ledger.due(timeout=None))
             waits = [asyncio.create_task(agent.wait(timeout=None)) for agent in agents]
-            while len(asleep) <= len(waits):  # Until each has had its first look.
+            while len(asleep) <= len(waits):  # Until all sleep at once, their looks done.
                 await asyncio.sleep(0.05)
             heard.clear()
             while not heard:

@@ -82,7 +82,8 @@ def prune(
     schema: Schema = None,
 ) -> None:
     """Delete the bodies of results that were settled long ago. Their identities stay."""
-    with options.existing(db, schema) as ledger, terminal.progress("Pruning", "invocations") as bar:
+    ledger = options.existing(db, schema, bodies=history)  # The key of the digests, if it is given.
+    with ledger, terminal.progress("Pruning", "invocations") as bar:
         done = ledger.admin.prune(older_than, history, progress=bar)
     terminal.report(done, as_json, f"Invocations pruned: {done.pruned:,}.")
 

@@ -22,6 +22,7 @@ OUTPUT = "output:"
 PART = 256 * 1024
 """Bytes of a payload in one row. A larger one is encrypted a part at a time."""
 
+_KEY_SIZE = 32
 _ENCRYPTED = b"e"
 _ENCRYPTED_PART = b"p"
 _FRAME = struct.Struct(">cI")  # That tag, and the length of the ciphertext that follows.
@@ -93,6 +94,20 @@ class StoredBody(NamedTuple):
 NOTHING = StoredBody()
 
 
+class _KeyedBody(Body):
+    """A value's body in a ledger that began plain. It also equals the one that it had then."""
+
+    unkeyed: Body
+
+    def __eq__(self, other: object) -> bool:
+        return tuple(self) == other or self.unkeyed == other
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = Body.__hash__
+
+
 class _Key(NamedTuple):
     """All that changes with the key, so that other threads see it change at once."""
 
@@ -100,6 +115,8 @@ class _Key(NamedTuple):
     secret: str = ""
     """The key for digests, as it is stored: encrypted. Empty for a plain ledger."""
     digest_key: bytes = b""
+    plain_until: int = 0
+    """The last position from before the ledger was encrypted. Digests up to it have no key."""
     previous: Cipher | None = None
     """While a rekey is under way, the cipher that it replaces."""
     rekeying: bool = False
@@ -116,13 +133,20 @@ def checked_cipher(cipher: Any) -> Cipher:
     )
 
 
-def wrap(cipher: Cipher, digest_key: bytes | None = None) -> str:
-    """The secret to store. A plain digest would give a short value away, so digests have a key."""
-    return cipher.encrypt(os.urandom(32) if digest_key is None else digest_key).hex()
+def new_secret(cipher: Cipher, plain_until: int = 0) -> str:
+    """The secret to store. A plain digest would give a short value away, so digests have a key.
+
+    A ledger that has events from before it was encrypted adds the position of the last.
+    """
+    return wrap(cipher, os.urandom(_KEY_SIZE) + (plain_until.to_bytes(8) if plain_until else b""))
+
+
+def wrap(cipher: Cipher, content: bytes) -> str:
+    return cipher.encrypt(content).hex()
 
 
 def unwrap(cipher: Cipher | None, secret: str) -> bytes | None:
-    """The key in a stored secret, or None if the secret is not this cipher's."""
+    """The content of a stored secret, or None if the secret is not this cipher's."""
     try:
         return cipher.decrypt(bytes.fromhex(secret)) if cipher else None
     except Exception:
@@ -155,6 +179,10 @@ class BodyCodec:
     def rekeying(self) -> bool:
         return self._key.rekeying
 
+    @property
+    def plain_until(self) -> int:
+        return self._key.plain_until
+
     def unlock(self, meta: Mapping[str, str], new: Cipher | None = None) -> None:
         """Take up the key that the ledger's meta rows name. Without it, all but bodies is shown.
 
@@ -171,8 +199,9 @@ class BodyCodec:
         previous = next((x for x in ciphers if unwrap(x, old_secret or "") is not None), None)
         if ciphers and not (current or previous):
             raise WrongKey("the cipher's key is not the one that this ledger is encrypted with")
-        digest_key = unwrap(current, secret) or b""
-        self._key = _Key(current, secret, digest_key, previous, old_secret is not None)
+        content = unwrap(current, secret) or b""
+        digest_key, plain_until = content[:_KEY_SIZE], int.from_bytes(content[_KEY_SIZE:])
+        self._key = _Key(current, secret, digest_key, plain_until, previous, old_secret is not None)
 
     def check_unlocked(self) -> None:
         if self.locked:
@@ -181,8 +210,17 @@ class BodyCodec:
     def body_of(self, encoded: values.Encoded) -> Body:
         if not (key := self._key.digest_key):
             return encoded.body
-        digest = hmac.digest(key, encoded.canonical, "sha256")
-        return Body(digest[:16].hex(), len(encoded.payload) - 1)
+        if self._key.plain_until:
+            return self.keyed(encoded.body)
+        return Body(_keyed_digest(key, encoded.canonical), len(encoded.payload) - 1)
+
+    def keyed(self, unkeyed: Body) -> Body:
+        """What a body from before the ledger was encrypted would be now. It needs no value."""
+        body = _KeyedBody(
+            _keyed_digest(self._key.digest_key, unkeyed.digest.encode()), unkeyed.size
+        )
+        body.unkeyed = unkeyed
+        return body
 
     def seal(self, value: object) -> StoredBody:
         if value is None:
@@ -236,6 +274,10 @@ class BodyCodec:
         if not is_encrypted(data):
             return data
         return b"".join([self.open_part(data, part) for part in split(data)])
+
+
+def _keyed_digest(key: bytes, data: bytes) -> str:
+    return hmac.digest(key, data, "sha256")[:16].hex()
 
 
 def _encrypt(cipher: Cipher, payload: bytes) -> bytes:

@@ -126,6 +126,9 @@ class Session(ABC):
     borrowed = False
     """True inside a transaction that the application commits or rolls back."""
 
+    secret_sql = queries.SECRET
+    """The expression for the ledger's present secret."""
+
     bulky = False
     """True once a large body has passed, leaving buffers of its size with the connection."""
 

@@ -8,6 +8,7 @@ from settlement.concurrency.runtime import drive
 from settlement.domain import events as e
 from settlement.domain.identity import LEDGER, agent_id
 from settlement.domain.states import AgentState, InvocationState
+from settlement.domain.vocabulary import Body
 from settlement.ledger.admin import erasure
 from settlement.ledger.admin.erasure import PruneReport
 from settlement.ledger.admin.rebuild import check_alone, commit
@@ -15,6 +16,7 @@ from settlement.ledger.admin.removal import Removal
 from settlement.ledger.arguments import Duration
 from settlement.ledger.engine.engine import Engine
 from settlement.store import audit_queries, history, log, pruned, queries, scan
+from settlement.store.body_codec import BodyCodec, slots_filled
 from settlement.store.history import History
 from settlement.store.scan import Progress
 from settlement.store.session import Session
@@ -66,20 +68,27 @@ def _prune_batch(engine: Engine, owners: dict[str, str], cutoff: float) -> int:
 
     async def job(session: Session) -> int:
         await session.lock([LEDGER, *agents])
-        return _prune(session, list(owners), agents, cutoff, await engine.clock.now(session))
+        now = await engine.clock.now(session)
+        return _prune(session, engine.codec, list(owners), agents, cutoff, now)
 
     return commit(engine, job) if agents else 0
 
 
 def _prune(
-    session: Session, ids: Sequence[str], agents: Sequence[str], cutoff: float, now: float
+    session: Session,
+    codec: BodyCodec,
+    ids: Sequence[str],
+    agents: Sequence[str],
+    cutoff: float,
+    now: float,
 ) -> int:
     removal, count = Removal(session), 0
     for id in set(ids).intersection(agents):
         _prune_turns(session, removal, id, cutoff)
     for found in drive(history.read(session, _invocations(ids))).values():
         if found.records and _is_over(task := found.state(), cutoff):
-            removal.drop_invocation(found, pruned.tombstone(task), _settled_by(found))
+            tombstone = pruned.tombstone(_with_keyed_digests(task, found, codec))
+            removal.drop_invocation(found, tombstone, _settled_by(found))
             removal.keep_name(task.agent)
             count += not found.remains.state
     if removal:
@@ -88,6 +97,21 @@ def _prune(
             agents,
         )
     return count
+
+
+def _with_keyed_digests(task: InvocationState, found: History, codec: BodyCodec) -> InvocationState:
+    """Key the digests from before the ledger was encrypted, which only events had to keep."""
+    early = (record for record in found.records if record.position <= codec.plain_until)
+    unkeyed = {body for record in early for _, body in slots_filled(history.event_of(record))}
+
+    def keyed(body: Body | None) -> Body | None:
+        return codec.keyed(body) if body and body in unkeyed else body
+
+    request, result = task.request, task.result
+    return task._replace(
+        request=request._replace(input=keyed(request.input)),
+        result=result._replace(value=keyed(result.value), error=keyed(result.error)),
+    )
 
 
 def _settled_by(found: History) -> int:

@@ -72,14 +72,15 @@ def _begin(session: Session, old: Cipher | None, new: Cipher) -> dict[str, str]:
         return meta
     if "old_secret" in meta:
         raise WrongKey("an earlier rekey is unfinished; run it again with the same new cipher")
-    # Events hold digests for good, so the key of the digests stays, and a plain ledger's is none.
-    digest_key = body_codec.unwrap(old, secret) if secret else b""
-    if digest_key is None:
+    content = body_codec.unwrap(old, secret)
+    if secret and content is None:
         raise WrongKey("to change its key, open the ledger with its present cipher")
     drive(session.lock_all())  # Writes that are under way may still have the old key.
-    if not secret and drive(session.is_empty()):
-        digest_key = None
-    for name, value in ("old_secret", secret), ("secret", body_codec.wrap(new, digest_key)):
+    if content is None:
+        replacement = body_codec.new_secret(new, plain_until=fetch(session, queries.HEAD)[0][0])
+    else:  # Events hold digests for good, so the key of the digests stays.
+        replacement = body_codec.wrap(new, content)
+    for name, value in ("old_secret", secret), ("secret", replacement):
         fetch(session, audit_queries.SET_META, name=name, value=value)
     return drive(schema.read_meta(session))
 

@@ -13,7 +13,7 @@ from settlement.ledger.engine.leases import LeaseRenewer
 from settlement.ledger.engine.state_cache import StateCache
 from settlement.store import queries, schema
 from settlement.store.adapter_tables import AdapterTables
-from settlement.store.body_codec import BodyCodec, wrap
+from settlement.store.body_codec import BodyCodec, new_secret
 from settlement.store.borrowed import Borrower
 from settlement.store.clock import Clock
 from settlement.store.location import Location, locate
@@ -107,12 +107,14 @@ class Resources:
 
     async def _adopt_cipher(self, session: Session) -> dict[str, str]:
         if self.codec.cipher and await session.claim_if_empty():
-            await session.fetch(queries.ADD_META, name="secret", value=wrap(self.codec.cipher))
+            await session.fetch(
+                queries.ADD_META, name="secret", value=new_secret(self.codec.cipher)
+            )
         return await schema.read_meta(session)
 
     async def check_key(self, session: Session, secrets: set[str]) -> None:
         """Refuse bodies that were made before the ledger's key changed. Call this under a lock."""
-        if secrets and secrets != {(await session.fetch(f"SELECT {queries.SECRET}"))[0][0]}:
+        if secrets and secrets != {(await session.fetch(f"SELECT {session.secret_sql}"))[0][0]}:
             self.codec.unlock(await schema.read_meta(session))
             self.codec.check_unlocked()
             raise WrongKey("the ledger's key changed during this call; make it again")

@@ -89,6 +89,11 @@ INSERT INTO settlement_agents AS a (id, stamp) SELECT w.value, 0 FROM {ids}
 ORDER BY w.value COLLATE "C"
 ON CONFLICT (id) DO UPDATE SET stamp = a.stamp RETURNING id, stamp"""
 
+# An application's transaction may be reading a snapshot from before a change of key, which takes
+# `lock_all`. It then fails to lock the row that `lock_all` rewrites.
+_SECRET_IN_ANY_ISOLATION = f"""CASE WHEN current_setting('transaction_isolation') = 'read committed'
+OR EXISTS (SELECT FROM settlement_meta WHERE name = 'ledger' FOR SHARE) THEN {queries.SECRET} END"""
+
 _PARAMETER = re.compile(r"(?<!:):([a-z][a-z_0-9]*)")
 
 
@@ -149,6 +154,8 @@ class PostgresSession(Session):
     ) -> None:
         super().__init__(driver, render)
         self.borrowed, self._schema = borrowed, schema
+        if borrowed:
+            self.secret_sql = _SECRET_IN_ANY_ISOLATION
         self._positions = f"{quoted(schema)}.settlement_positions"
         self.news = set[str]()
         """The topics to notify of, after the commit."""
@@ -182,6 +189,7 @@ class PostgresSession(Session):
         self.will_lock(())
         await self.begin()
         await self.fetch("LOCK TABLE settlement_agents IN EXCLUSIVE MODE")
+        await self.fetch("UPDATE settlement_meta SET value = value WHERE name = 'ledger'")
 
     async def _lock(self, agents: Collection[str]) -> dict[str, int]:
         self.will_lock(agents)
@@ -232,7 +240,7 @@ class PostgresSession(Session):
         self, guard: str, values: list[object], changes: Changes, parcel: Parcel, ends: Rows = ()
     ) -> Operation[Rows]:
         parts, data = parcel
-        if secret := bool(changes.secrets) and guard != "locked":
+        if secret := self.secret_sql if changes.secrets and guard != "locked" else "":
             values.append(" ".join(changes.secrets))
         writes: dict[str, Rows] = {
             "agents": changes.agents if guard == "locked" else (),
@@ -257,7 +265,7 @@ class PostgresSession(Session):
         if changes.absent and await self.fetch(queries.ANY_OF, keys=log.key_list(changes.absent)):
             return False
         secrets = changes.secrets
-        return not secrets or secrets == {(await self.fetch(f"SELECT {queries.SECRET}"))[0][0]}
+        return not secrets or secrets == {(await self.fetch(f"SELECT {self.secret_sql}"))[0][0]}
 
 
 def _guard_of_one(changes: Changes) -> tuple[str, list[object]]:

@@ -111,7 +111,7 @@ SELECT r.stream, r.slot, r.part, substr(CAST(:data AS bytea), r.start, r.size) F
 
 def statement(
     guard: str,
-    secret: bool,
+    secret: str,
     writes: Mapping[str, Rows],
     extras: Mapping[str, object],
     values: list[Any],
@@ -119,7 +119,7 @@ def statement(
     """The query for these writes, whose rows are added to `values`.
 
     Args:
-        secret: Whether the guard also checks the ledger's secret.
+        secret: The expression for the ledger's secret, if the guard is to check it.
         extras: For the writes that take one, the value that follows their rows.
         values: Comes with the guard's.
     """
@@ -140,8 +140,8 @@ def statement(
 
 
 @cache
-def _query(guard: str, secret: bool, shape: tuple[tuple[str, int], ...]) -> str:
-    parts = [_GUARDS[guard].replace("<also>", f"AND {queries.SECRET} = :secret" * secret)]
+def _query(guard: str, secret: str, shape: tuple[tuple[str, int], ...]) -> str:
+    parts = [_GUARDS[guard].replace("<also>", secret and f"AND {secret} = :secret")]
     for name, count in shape:
         write = _WRITES[name]
         rows = _select(name, write.columns, count)

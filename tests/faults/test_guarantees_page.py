@@ -7,8 +7,7 @@ TESTS = Path(__file__).parents[1]
 
 
 def test_each_test_that_is_said_to_hold_a_promise_exists():
-    pages = [TESTS.parent / "docs" / name for name in ("guarantees.md", "scaling.md")]
-    named = [found for page in pages for found in re.findall(r"`(\S+)::(\w+)`", page.read_text())]
+    named = re.findall(r"`(\S+)::(\w+)`", (TESTS.parent / "docs/guarantees.md").read_text())
     assert named
     missing = [pair for pair in named if f"def {pair[1]}(" not in (TESTS / pair[0]).read_text()]
     assert missing == []

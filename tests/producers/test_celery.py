@@ -53,7 +53,7 @@ def launch(postgres_url):
 def test_the_manual_shows_the_code_that_is_tested():
     section = (EXAMPLE.parents[1] / "docs/producers.md").read_text().partition("## Celery")[2]
     blocks = re.findall(r"```py\n(.*?)```", section, re.DOTALL)
-    assert "reject_on_worker_lost" in "".join(blocks)
+    assert "ledger().attempt" in "".join(blocks)
     assert [block for block in blocks if block not in (EXAMPLE / "tasks.py").read_text()] == []
 
 

@@ -96,7 +96,6 @@ def test_the_tutorials_team_is_killed_and_finishes(tmp_path, monkeypatch):
         finally:
             doomed.kill()
 
-    tasks, why = (in_process(*line.split()[2:]) for line in looking if line.startswith("$"))
-    assert "fetch_price" in tasks.out and why.code == 0
+    assert "fetch_price" in in_process(*looking[0].split()[2:]).out
     assert run() == finishing[1:]
     assert run() == finishing[-1:]

@@ -146,6 +146,8 @@ def section(module: str) -> Iterator[str]:
             values.append(item(f"{name}({', '.join(fields)})", thing))
         else:
             classes += class_section(name, thing, listed)
+    constants = [name for name in import_module(module).__all__ if name.isupper()]
+    values += [f"- `{name}`: A constant." for name in constants]
     roots = [error for error in errors if not set(error.__bases__) & set(errors)]
     tree = [line for root in roots for line in error_tree(root, errors)]
     yield from (f"## {module}", "", *functions, *[""] * bool(functions), *classes)

@@ -1,5 +1,6 @@
 """Fixtures that run each test on both databases, and through both APIs."""
 
+import gc
 import os
 from contextlib import ExitStack, closing
 
@@ -22,6 +23,12 @@ _SEEDED = {"derandomize": True, "deadline": None, "suppress_health_check": list(
 settings.register_profile("quick", **_SEEDED, phases=[Phase.explicit, Phase.generate])
 settings.register_profile("thorough", **_SEEDED | {"derandomize": False, "max_examples": 2000})
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_collection_finish():
+    """Spare the collector the frameworks' million objects, and so each forked child their pages."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

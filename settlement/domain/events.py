@@ -20,8 +20,8 @@ TOPICS: dict[str, type["Event"]] = {}
 class Event(BaseModel):
     """Something that happened to an invocation or an agent."""
 
-    # Most programs meet a few of these, so each builds its validator on first use.
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    # With `defer_build`, a Ctrl-C at an event's first use would come out as pydantic's own error.
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     TOPIC: ClassVar[str]
     class_version: ClassVar[int] = 1

@@ -9,6 +9,7 @@ import gc
 import itertools
 import os
 import signal
+import subprocess
 import sys
 import time
 from contextlib import closing, suppress
@@ -292,6 +293,14 @@ def test_an_interrupt_inside_pydantic_stays_an_interrupt(sqlite_url, monkeypatch
         monkeypatch.setattr("projections.rows.agent_row", row)
         with pytest.raises(KeyboardInterrupt):
             ledger.agent("chat").open("key")
+
+
+def test_no_event_is_left_for_pydantic_to_build_where_an_interrupt_could_meet_it():
+    program = (
+        "from settlement.domain.events import TOPICS\n"
+        "assert all(event.__pydantic_complete__ for event in TOPICS.values())"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
 @pytest.mark.parametrize("blocks_its_loop", [False, True])

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from settlement.domain import agent as agents
 from settlement.domain.errors import CorruptLedger
 from settlement.domain.identity import agent_id
+from settlement.domain.invocation import is_live as is_live
 from settlement.domain.states import AgentState, Delivery, InvocationState, Request, ResultState
 from settlement.domain.vocabulary import Disposition, Kind, Outcome, Route, State
 
@@ -100,17 +101,12 @@ def target_of(kind: str, target: str | None) -> str | None:
     return (target.partition("#")[0] or target) if target and kind == Kind.AGENT else target
 
 
-def is_live(task: InvocationState) -> bool:
-    """Whether something may yet come of it: it is unsettled, or a call that is still reserved."""
-    return task.state is not State.SETTLED or task.call.state is State.ADMITTED
-
-
 def invocation_row(task: InvocationState) -> InvocationRow:
     request, result, route, callee = task.request, task.result, task.delivery.route, task.callee
     return InvocationRow(
         task.id,
         bytes.fromhex(task.id[4:]),
-        agent_id(task.agent),
+        agent_id(request.agent),
         str(task.state),
         task.delivery.position or request.position,
         request.opened_at,

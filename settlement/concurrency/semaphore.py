@@ -29,14 +29,18 @@ class Semaphore:
     def is_held_by(self, permit: Permit) -> bool:
         return permit in self.queue[: self.size]
 
-    async def acquire(
-        self, permit: Permit, timeout: float, new_signal: Callable[[], Signal] = ThreadSignal
-    ) -> bool:
-        """False if the time ran out. Either way the permit keeps its place until `release`."""
+    def try_acquire(self, permit: Permit) -> bool:
+        """False if others are ahead. Either way the permit keeps its place until `release`."""
         if not permit.queued:
             permit.queued = True
             self.queue.append(permit)
-        if self.is_held_by(permit):
+        return permit in self.queue[: self.size]
+
+    async def acquire(
+        self, permit: Permit, timeout: float, new_signal: Callable[[], Signal] = ThreadSignal
+    ) -> bool:
+        """As `try_acquire`, but it waits for up to `timeout` seconds."""
+        if self.try_acquire(permit):
             return True
         give_up = time.monotonic() + timeout
         permit.signal = signal = new_signal()
@@ -51,7 +55,8 @@ class Semaphore:
         """Leave the queue, whether or not the permit holds the semaphore. Safe to repeat."""
         if permit.queued and permit in self.queue:
             self.queue.remove(permit)
-        self._wake_holders()
+        if self.queue:
+            self._wake_holders()
 
     def resize(self, size: int) -> None:
         self.size = size

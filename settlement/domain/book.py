@@ -89,7 +89,7 @@ class Book(Contents):
                 book.agents[event.agent] = agents.evolve(book.agent(event.agent), event)
             elif not isinstance(event, e.LedgerEvent):
                 raise CorruptLedger(f"{checks.shown(event)} is no event; see events.from_json")
-            book._note_use(event)
+            book._note_uses([event])
         for task in tasks.values():
             book.put(task)
             for name in dict.fromkeys((task.agent, task.callee or task.agent)):
@@ -121,8 +121,7 @@ class Book(Contents):
         except BaseException:
             draft.undo()
             raise
-        for event in draft.events:
-            self._note_use(event)
+        self._note_uses(draft.events)
         return Decision(answer, draft.events, _values_in(draft) if draft.values else {})
 
     def due(self, now: float) -> dict[str, Reason]:
@@ -186,13 +185,14 @@ class Book(Contents):
     def __repr__(self) -> str:
         return f"<Book of {len(self.agents)} agents and {len(self.invocations)} invocations>"
 
-    def _note_use(self, event: e.Event) -> None:
-        if type(event) is e.KeyUsed:
-            self.used.add((event.agent, event.command, event.key))
-        elif type(event) is e.TurnStarted:
-            self.used.add((event.agent, "StartTurn", event.turn))
-        elif type(event) is e.AttemptStarted:
-            self.used.add((event.invocation_id, "StartAttempt", event.attempt))
+    def _note_uses(self, events: Iterable[e.Event]) -> None:
+        for event in events:
+            if type(event) is e.KeyUsed:
+                self.used.add((event.agent, event.command, event.key))
+            elif type(event) is e.TurnStarted:
+                self.used.add((event.agent, "StartTurn", event.turn))
+            elif type(event) is e.AttemptStarted:
+                self.used.add((event.invocation_id, "StartAttempt", event.attempt))
 
 
 def _values_in(draft: Draft) -> dict[str, object]:

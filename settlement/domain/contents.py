@@ -7,8 +7,11 @@ from typing import Literal, NamedTuple
 
 from settlement.domain.errors import unknown
 from settlement.domain.identity import invocation_of
-from settlement.domain.invocation import ADMITTED, QUEUED, SETTLED
+from settlement.domain.invocation import ADMITTED, QUEUED, SETTLED, is_live
 from settlement.domain.states import AgentState, InvocationState
+
+_Index = defaultdict[tuple[str, str | None], dict[str, None]]
+"""The ids of the live invocations, by owner, parent and callee."""
 
 
 class Part(NamedTuple):
@@ -64,14 +67,11 @@ class Contents:
         partial: bool = False,
     ) -> None:
         self.agents = {agent.name: agent for agent in agents}
-        self.invocations: dict[str, InvocationState] = {}
+        self.invocations = {task.id: task for task in invocations}
         self.used: set[tuple[str, str, str]] = set()
         self.partial = partial
         self.loaded: set[Part] = set()
-        # The ids of the invocations that something may yet come of, by owner, parent and callee.
-        self._live: defaultdict[tuple[str, str | None], dict[str, None]] = defaultdict(dict)
-        for task in invocations:
-            self.put(task)
+        self._live: _Index | None = None  # Made on first use, which most partial books never see.
 
     def agent(self, name: str) -> AgentState:
         """Look up an agent.
@@ -249,7 +249,8 @@ class Contents:
             task: The state, as the host has stored it.
         """
         self.invocations[task.id] = task
-        self._index(task, task.state is not SETTLED or task.call.state is ADMITTED)
+        if self._live is not None:
+            _index(self._live, task, is_live(task))
 
     def remove(self, id: str) -> None:
         """Let go of an invocation, without counting that towards its agents.
@@ -257,23 +258,30 @@ class Contents:
         Args:
             id: Its own id.
         """
-        self._index(self.invocations.pop(id), live=False)
-
-    def _index(self, task: InvocationState, live: bool) -> None:
-        request = task.request
-        for key in ("owner", request.agent), ("parent", request.parent), ("callee", task.callee):
-            if key[1] and live:
-                self._live[key][task.id] = None
-            elif key[1]:
-                self._live[key].pop(task.id, None)
+        task = self.invocations.pop(id)
+        if self._live is not None:
+            _index(self._live, task, live=False)
 
     def _select(self, part: Part, role: str) -> list[InvocationState]:
         self._require([part])
+        if self._live is None:
+            self._live = defaultdict(dict)
+            for task in self.invocations.values():
+                _index(self._live, task, is_live(task))
         return [self.invocations[id] for id in self._live.get((role, part.name), ())]
 
     def _require(self, parts: list[Part]) -> None:
         if self.partial and (missing := [part for part in parts if part not in self.loaded]):
             raise Missing(*missing)
+
+
+def _index(index: _Index, task: InvocationState, live: bool) -> None:
+    request = task.request
+    for key in ("owner", request.agent), ("parent", request.parent), ("callee", task.callee):
+        if key[1] and live:
+            index[key][task.id] = None
+        elif key[1]:
+            index[key].pop(task.id, None)
 
 
 def is_in_message(task: InvocationState, agent: str, message_id: str) -> bool:

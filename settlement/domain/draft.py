@@ -62,8 +62,9 @@ class Draft:
         task = before = self.book.invocations.get(id) or InvocationState(id)
         for event in events:
             task = invocation.evolve(task, event)
-        self._put_agent(recount(self.book.agent(task.agent), before, task))
-        if (callee := task.callee) and callee != task.agent:
+        owner, callee = task.request.agent, task.callee
+        self._put_agent(recount(self.book.agent(owner), before, task))
+        if callee and callee != owner:
             self._put_agent(recount(self.book.agent(callee), before, task))
         self._tasks_before.setdefault(id, before)
         self.book.put(task)

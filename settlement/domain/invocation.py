@@ -47,6 +47,11 @@ TRANSITIONS: dict[type[e.Event], tuple[tuple[State, ...], State | None]] = {
 }
 
 
+def is_live(task: InvocationState) -> bool:
+    """Whether something may yet come of it: it is unsettled, or a call that is still reserved."""
+    return task.state is not SETTLED or task.call.state is ADMITTED
+
+
 def evolve(task: InvocationState, event: e.Event) -> InvocationState:
     """The state after `event`. An event that the rules forbid here raises `CorruptLedger`."""
     id, version, state, duplicates, request, links, work, call, result, delivery = task

@@ -139,7 +139,8 @@ class InvocationState(NamedTuple):
     @property
     def callee(self) -> str | None:
         """The agent that is asked, if this is a call."""
-        return self.request.target if self.request.kind == Kind.AGENT else None
+        request = self.request
+        return request.target if request.target and request.kind == Kind.AGENT else None
 
     @property
     def taken_up(self) -> bool:

@@ -13,11 +13,10 @@ def is_new_call(task: InvocationState) -> bool:
     return task.state is PENDING and not task.taken_up
 
 
-def _weight(agent: AgentState, task: InvocationState) -> tuple[int, ...]:
-    """What `task` adds to each field of the agent's tally."""
+def _weight(agent: AgentState, task: InvocationState, own: bool, called: bool) -> tuple[int, ...]:
+    """What `task` adds to each field of the tally of an agent that owns it or was called by it."""
     if not task.version:
         return _NOTHING
-    own, called = task.request.agent == agent.name, task.callee == agent.name
     running, state = own and task.running, task.state if own else None
     return (
         own,
@@ -35,5 +34,6 @@ def _weight(agent: AgentState, task: InvocationState) -> tuple[int, ...]:
 
 def recount(agent: AgentState, before: InvocationState, after: InvocationState) -> AgentState:
     """The agent once one invocation has gone from `before` to `after`."""
-    moves = map(sub, _weight(agent, after), _weight(agent, before))
+    own, called = after.request.agent == agent.name, after.callee == agent.name
+    moves = map(sub, _weight(agent, after, own, called), _weight(agent, before, own, called))
     return agent._replace(tally=Tally._make(map(add, agent.tally, moves)))

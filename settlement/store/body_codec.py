@@ -58,6 +58,13 @@ def output_slot(offset: int) -> str:
     return f"{OUTPUT}{offset:012}"
 
 
+EVENTS_WITH_BODIES = {
+    *(e.Opened, e.Persisted, e.ProgressNoted, e.OutputNoted, e.EvidenceKept),
+    *(e.TurnEnded, e.BodiesErased),
+}
+"""Those that may fill or empty a slot."""
+
+
 def slots_filled(event: e.Event) -> Iterable[tuple[str, Body | None]]:
     """The slots of its stream in which an event puts bodies."""
     if type(event) is e.Opened:

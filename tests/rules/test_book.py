@@ -199,6 +199,7 @@ def test_an_inbox_holds_the_first_hundred_results_to_come():
 
 
 def test_what_is_settled_or_removed_costs_later_look_ups_nothing(p):
+    assert p.book.unsettled("p") == []
     p.open("parent")
     p.call("t", "x", parent="parent")
     p.publish()

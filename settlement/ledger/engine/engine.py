@@ -111,7 +111,8 @@ class Engine:
             timeout: How long to wait for connections, locks and answers.
             lane: The id of the agent or of one of its invocations, if it may be batched.
         """
-        if block := await self.enclosing_block(conn):
+        may_join = conn is not None or entered_blocks.get()
+        if may_join and (block := await self.enclosing_block(conn)):
             return await block.write(command)
         if conn is not None and (joined := await self._write_on(conn, command, timeout)):
             return joined[0]

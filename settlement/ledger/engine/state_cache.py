@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from settlement.domain.identity import agent_id, family
+from settlement.domain.invocation import SETTLED
 from settlement.domain.states import AgentState, InvocationState
-from settlement.domain.vocabulary import State
 
 MAX_AGENTS = 1024
 MAX_TASKS = 128
@@ -56,7 +56,7 @@ class StateCache:
         known = dict(earlier.tasks) if earlier and earlier.stamp == after else {}
         for task in tasks:
             known.pop(task.id, None)
-            if task.state is not State.SETTLED:
+            if task.state is not SETTLED:
                 if len(known) == MAX_TASKS:
                     del known[next(iter(known))]
                 known[task.id] = task

@@ -93,6 +93,8 @@ class TransactionBlock:
             self._ended = True
             raise
         self._ended, writes, self._writes = True, self._writes, []
+        if entered_blocks.get() == (self,):  # So that later calls need not ask it.
+            entered_blocks.set(())
         for write in writes if commit else ():
             write.announce()
 

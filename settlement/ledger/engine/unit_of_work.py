@@ -10,7 +10,7 @@ from settlement.domain.contents import is_in_message
 from settlement.domain.errors import CorruptLedger
 from settlement.domain.identity import agent_id, family
 from settlement.domain.states import AgentState, InvocationState
-from settlement.domain.vocabulary import Body, Kind
+from settlement.domain.vocabulary import Kind
 from settlement.ledger.engine.leases import LeaseRow, holder_of, lease_row, read_leases
 from settlement.ledger.engine.state_cache import StateCache, new_stamp
 from settlement.ledger.engine.telemetry import Tracing
@@ -62,9 +62,8 @@ class UnitOfWork:
                 await self._load_parts(missing.parts)
             else:
                 break
-        data = {stored.body: stored for stored in bodies}
         for event in decision.events:
-            self._append(event, data)
+            self._append(event, bodies)
         self._own_attempts.add(getattr(command, "attempt", None))
         return decision.answer
 
@@ -214,8 +213,8 @@ class UnitOfWork:
 
     # Saving.
 
-    def _append(self, event: e.Event, data: dict[Body | None, StoredBody]) -> None:
-        """Add an event's row, and store or delete the bodies that it speaks of."""
+    def _append(self, event: e.Event, bodies: Sequence[StoredBody]) -> None:
+        """Add an event's row, and whatever else it stores or deletes."""
         stream, changes = event.stream, self.changes
         if not (version := self._versions.get(stream, 0)):
             if isinstance(event, e.AgentEvent):
@@ -224,13 +223,18 @@ class UnitOfWork:
                 version = stored.version
         self._versions[stream] = version + 1
         changes.events.append(log.event_row(stream, version + 1, event))
-        if data:
-            for slot, body in body_codec.slots_filled(event):
-                if body:
-                    changes.bodies[stream, slot] = data[body].data
-                    changes.secrets.add(data[body].secret)
-        if type(event) is e.KeyUsed and not event.duplicate:
+        if type(event) in body_codec.EVENTS_WITH_BODIES:
+            self._write_bodies(stream, event, bodies)
+        elif type(event) is e.KeyUsed and not event.duplicate:
             changes.keys.append((log.key_of(stream), history.key_digest(event.command, event.key)))
+
+    def _write_bodies(self, stream: str, event: e.Event, bodies: Sequence[StoredBody]) -> None:
+        changes = self.changes
+        for slot, body in body_codec.slots_filled(event):
+            for stored in bodies if body else ():
+                if stored.body == body:
+                    changes.bodies[stream, slot] = stored.data
+                    changes.secrets.add(stored.secret)
         had_output = bool((task := self.tasks.get(stream)) and task.work.output_size)
         if emptied := body_codec.slots_emptied(event, had_output=had_output):
             changes.wipes.append((stream, *emptied))

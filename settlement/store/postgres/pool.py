@@ -22,6 +22,7 @@ from settlement.store.session import MAX_WAIT, Disconnected, ledger_closed
 STALL = 0.1
 """Seconds with no connection coming back, after which a pool that may grow does."""
 
+_IDLE = TransactionStatus.IDLE
 _OPEN = (TransactionStatus.INTRANS, TransactionStatus.INERROR)
 
 
@@ -78,7 +79,11 @@ class Pool:
     async def acquire(self, loan: Loan, timeout: float) -> Any:
         """The loan's connection. Whatever happens, call `release` afterwards."""
         give_up = time.monotonic() + timeout
-        while not await self.permits.acquire(loan, self._next_wait(give_up), self._runtime.signal):
+        permits, signal = self.permits, self._runtime.signal
+        while not (
+            permits.try_acquire(loan)
+            or await permits.acquire(loan, self._next_wait(give_up), signal)
+        ):
             if time.monotonic() >= give_up:
                 raise self._failure or Unavailable(
                     f"no connection to PostgreSQL within {timeout:.3g} s: the server is slow, "
@@ -92,13 +97,14 @@ class Pool:
             if loan.source is None:  # This connection is made for one use.
                 loan.connection = await self._connect()
                 return loan.connection
-            with suppress(PoolTimeout, PoolClosed):
+            try:
                 await self._get_connection(loan)
                 return loan.connection
-            if time.monotonic() >= give_up:
-                raise self._failure or Unavailable(
-                    f"could not connect to PostgreSQL within {timeout:.3g} s"
-                )
+            except (PoolTimeout, PoolClosed):
+                if time.monotonic() >= give_up:
+                    raise self._failure or Unavailable(
+                        f"could not connect to PostgreSQL within {timeout:.3g} s"
+                    ) from None
         raise ledger_closed()
 
     async def _get_connection(self, loan: Loan) -> None:
@@ -135,7 +141,7 @@ class Pool:
             if in_order and connection.pgconn.transaction_status in _OPEN:
                 with suppress(psycopg.Error, StorageError):
                     await Cursors(connection, 1).fetch("ROLLBACK", ())
-            is_idle = connection.pgconn.transaction_status == TransactionStatus.IDLE
+            is_idle = connection.pgconn.transaction_status == _IDLE
             if not (in_order and is_idle and loan.source):
                 await resolved(connection.close())
             if in_order and loan.source:

@@ -101,6 +101,11 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+@cache
+def _sequence_in(schema: str) -> str:
+    return f"{quoted(schema)}.settlement_positions"
+
+
 def schema_renderer(schema: str) -> Renderer:
     """Names every table in full, so that no connection's search path matters."""
     prefix = quoted(schema) + ".settlement_"
@@ -156,7 +161,7 @@ class PostgresSession(Session):
         self.borrowed, self._schema = borrowed, schema
         if borrowed:
             self.secret_sql = _SECRET_IN_ANY_ISOLATION
-        self._positions = f"{quoted(schema)}.settlement_positions"
+        self._positions = _sequence_in(schema)
         self.news = set[str]()
         """The topics to notify of, after the commit."""
 

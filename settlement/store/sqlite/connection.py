@@ -94,7 +94,7 @@ class LockedConnection:
                 f"this process was forked during a transaction on {self.path!r} and cannot "
                 "use that file safely; fork outside transactions, or use the spawn method"
             )
-        if not drive(self.lock.acquire(permit, timeout)):
+        if not (self.lock.try_acquire(permit) or drive(self.lock.acquire(permit, timeout))):
             raise Locked(f"another thread kept {self.path!r} locked for {timeout:.3g} s")
         self.owner = owner or threading.get_ident()
         if self._closed:

@@ -68,20 +68,21 @@ class OpenedFile:
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._opened = self._stat()
+        self._identity: tuple[int, int] | None = None
+        self.check()
 
-    def _stat(self) -> os.stat_result:
+    def check(self) -> None:
+        """Note its `size`. Raises `Unavailable` if its path no longer leads to it."""
         try:
-            return os.stat(self._path)
+            found = os.stat(self._path)
         except OSError as error:
             raise self._gone(f"was deleted or moved ({error.strerror})") from None
-
-    def check(self) -> int:
-        """Its size. Raises `Unavailable` if its path no longer leads to it."""
-        found = self._stat()
-        if not os.path.samestat(found, self._opened):
-            raise self._gone("was replaced by another file")
-        return found.st_size
+        identity = found.st_dev, found.st_ino
+        if identity != self._identity:
+            if self._identity:
+                raise self._gone("was replaced by another file")
+            self._identity = identity
+        self.size = found.st_size
 
     def _gone(self, how: str) -> Unavailable:
         return Unavailable(f"{self._path!r} {how} under the open ledger; open a new ledger")

@@ -65,7 +65,7 @@ def _insert(verb: str, table: str, *columns: str, then: str = "") -> str:
     return f"{verb} INTO settlement_{table} ({', '.join(columns)}) VALUES ({marks}) {then}"
 
 
-_AGENT = _insert("REPLACE", "agents", *AgentRow._fields)
+_AGENT = _insert("INSERT", "agents", *AgentRow._fields, then=replacing("id", *AgentRow._fields))
 _LIVE = _insert(
     "INSERT", "invocations", *InvocationRow._fields, then=replacing("id", *InvocationRow._fields)
 )
@@ -78,8 +78,8 @@ _TRIM = "DELETE FROM settlement_bodies WHERE stream = ? AND slot = ? AND part > 
 _NEW_LEASE = _insert("INSERT OR IGNORE", "leases", *NewLease._fields)
 _OLD_LEASE = "DELETE FROM settlement_leases WHERE id = ?"
 _SIGNAL = _insert("INSERT", "signals", "topics")
-_STAMP = "SELECT stamp FROM settlement_agents WHERE id = ?"
-_SECRET = f"SELECT {queries.SECRET}"
+_FACTS, _ = _render(f"""SELECT coalesce((SELECT stamp FROM settlement_agents WHERE id = :agent), 0),
+    EXISTS ({queries.EXISTS}), {queries.SECRET}""")
 _WRITE_LOCK = "UPDATE settlement_meta SET value = value WHERE 0"
 
 Batches = Sequence[tuple[str, Rows]]
@@ -181,17 +181,13 @@ class SQLiteSession(Session):
     async def save(self, changes: Changes) -> bool:
         if not self._has_lock:  # A transaction that has read could no longer wait for it.
             await self.lock(())
-        for agent, stamp in changes.expected.items():
-            found = await self.execute(_STAMP, (agent,))
-            if (found[0][0] if found else 0) != stamp:
+        absent, secrets = changes.absent, changes.secrets
+        one = log.key_list(absent) if len(absent) == 1 else None
+        for agent, expected in changes.expected.items():
+            ((stamp, exists, secret),) = await self.execute(_FACTS, (agent, one, one))
+            if stamp != expected or exists or (secrets and secrets != {secret}):
                 return False
-        if (absent := changes.absent) and await (
-            self.fetch(queries.EXISTS, absent=log.key_list(absent))
-            if len(absent) == 1
-            else self.fetch(queries.ANY_OF, keys=log.key_list(absent))
-        ):
-            return False
-        if changes.secrets and changes.secrets != {(await self.execute(_SECRET))[0][0]}:
+        if len(absent) > 1 and await self.fetch(queries.ANY_OF, keys=log.key_list(absent)):
             return False
         if not self.borrowed:
             await self._write(changes)

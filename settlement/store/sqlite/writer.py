@@ -76,7 +76,7 @@ class Writer(LockedConnection):
 
     def begin_at_once(self) -> None:
         """Begin, or raise `Locked` if that would take a wait or a checkpoint."""
-        if self._wal.check() > WAL_LIMIT:
+        if self._wal.size > WAL_LIMIT:
             raise Locked("the write-ahead log needs a checkpoint")
         try:
             self.connection.execute("PRAGMA busy_timeout = 0")
@@ -90,8 +90,10 @@ class Writer(LockedConnection):
 
     def check_files(self) -> None:
         """Raise `Unavailable` if a commit would go to files that nobody can open again."""
-        if self.file and not self.file.check() and self.connected:
-            raise Unavailable(f"{self.path!r} was emptied under the open ledger")
+        if self.file:
+            self.file.check()
+            if self.connected and not self.file.size:
+                raise Unavailable(f"{self.path!r} was emptied under the open ledger")
         if self.connected:
             self._wal.check()
             self._wal_index.check()
@@ -103,7 +105,7 @@ class Writer(LockedConnection):
                 self.connection.execute(f"PRAGMA {name} = {value}").fetchall()
 
     def _begin_after_checkpoint(self) -> None:
-        if self._wal.check() > WAL_LIMIT:
+        if self._wal.size > WAL_LIMIT:  # As of this process's last commit.
             self._checkpoint()
         self.connection.execute("BEGIN IMMEDIATE")
 
@@ -133,7 +135,7 @@ class Writer(LockedConnection):
             run(f"PRAGMA user_version = {run('PRAGMA user_version').fetchall()[0][0]}")
             self.commit()
             # What is left is that one page, and its headers.
-            return bool(self._wal.check() < 2 * run("PRAGMA page_size").fetchall()[0][0])
+            return bool(self._wal.size < 2 * run("PRAGMA page_size").fetchall()[0][0])
 
         async def emptying() -> bool:
             self.acquire(permit, MAX_WAIT)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test conformance floors lint generate bench torture
+.PHONY: demo test conformance old-sqlite lint generate bench torture
 
 demo: $(VENV)/.has-postgres
 	$(BIN)/settlement demo
@@ -10,16 +10,16 @@ demo: $(VENV)/.has-postgres
 test: $(VENV)/.has-dev
 	$(BIN)/pytest -n 4 --dist worksteal
 
-# MCP's conformance scenarios, which the tests run, and the Node that they need.
+# MCP's conformance scenarios, which the tests run.
 conformance: build/conformance/.installed
 
 build/conformance/.installed:
 	npm install --silent --prefix $(@D) --no-package-lock --no-audit --no-fund \
-		node@22.24.0 @modelcontextprotocol/conformance@0.2.0-alpha.12
+		@modelcontextprotocol/conformance@0.2.0-alpha.12
 	touch $@
 
-floors: $(VENV)/.has-dev
-	$(BIN)/python tools/floors.py $(ARGS)
+old-sqlite: $(VENV)/.has-dev
+	$(BIN)/python tools/old_sqlite.py $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

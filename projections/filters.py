@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta, tzinfo
 from enum import StrEnum
-from typing import NamedTuple, TypedDict, TypeVar
+from typing import NamedTuple, TypedDict
 
 from projections import rows
 from projections.names import suggestion
@@ -14,8 +14,6 @@ from settlement.domain.errors import InvalidArgument
 from settlement.domain.identity import checked_name
 from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Outcome, State
-
-E = TypeVar("E", bound=StrEnum)
 
 When = datetime | timedelta | str
 """A time with its zone, how long ago, or text such as `2h`, `yesterday` or `2027-01-04 14:05`."""
@@ -101,7 +99,7 @@ def checked(filters: Filters, now: float, zone: tzinfo | None = None) -> TaskFil
     return TaskFilter(agent, prefix, target, states or frozenset(State), outcomes, since, until)
 
 
-def choices(
+def choices[E: StrEnum](
     enum: type[E], given: Choices | None, what: str, **groups: frozenset[E]
 ) -> frozenset[E] | None:
     """The members that are named, in any case. `groups` are further words, for several each."""

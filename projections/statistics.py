@@ -5,12 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TypeVar
 
 from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Disposition, Outcome, Route, State
-
-E = TypeVar("E", bound=StrEnum)
 
 PERCENTILES = (50, 90, 99, 100)
 
@@ -58,7 +55,7 @@ def summarise(tasks: Iterable[InvocationState], now: float) -> Stats:
             total, longest = total + delay, max(longest, delay)
             buckets[delay and _GROWTH ** math.ceil(math.log(delay, _GROWTH))] += 1
 
-    def counts(enum: type[E]) -> dict[E, int]:
+    def counts[E: StrEnum](enum: type[E]) -> dict[E, int]:
         return {member: seen[member] for member in enum}
 
     return Stats(

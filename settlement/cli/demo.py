@@ -4,11 +4,13 @@ import os
 import secrets
 import tempfile
 from typing import Annotated
+lazy import asyncio
 
 import typer
 
 from settlement.cli import options, terminal
 from settlement.cli.exits import Exit
+lazy from settlement.cli.demo_run import play
 
 
 # Not from the environment, which may name a ledger that is in real use.
@@ -19,10 +21,6 @@ def demo(
     schema: Annotated[str | None, typer.Option(help="The tables' PostgreSQL schema.")] = None,
 ) -> None:
     """Kill a nested team twice while it works, and see it finish."""
-    import asyncio
-
-    from settlement.cli.demo_run import play
-
     with tempfile.TemporaryDirectory(prefix="settlement-demo-") as folder:
         db = db or os.path.join(folder, "demo.db")
         # The other processes find the ledger here, which keeps a password off command lines.

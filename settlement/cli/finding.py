@@ -11,6 +11,9 @@ from settlement.cli.options import Db, Json, Schema
 from settlement.cli.selecting import OfAgent, Outcomes, Prefix, Since, States, Target, Until
 from settlement.domain.errors import InvalidArgument
 from settlement.domain.vocabulary import Standing
+lazy from projections.stories import duration
+lazy from projections.wording import clock_time, facts
+lazy from settlement.cli import listing
 
 Limit = Annotated[int, typer.Option(min=1, help="How many to list.")]
 
@@ -31,9 +34,6 @@ def tasks(
     schema: Schema = None,
 ) -> None:
     """List invocations, last opened first. Times bound when they ended, or else were opened."""
-    from projections.stories import duration
-    from settlement.cli import listing
-
     if name is not None and agent is not None:
         raise InvalidArgument("name the agent once")
     agent = agent if name is None else name
@@ -108,8 +108,6 @@ def watch(
     schema: Schema = None,
 ) -> None:
     """Show each matching event as it is committed, from now or from --since."""
-    from projections.wording import clock_time, facts
-
     with options.existing(db, schema) as ledger, suppress(KeyboardInterrupt):
         # An agent that is watched for may have yet to appear.
         given = selecting.filters(ledger, None, prefix, target, state, outcome, since, until)

@@ -1,14 +1,15 @@
 """The commands that read the log in order, and the state at a point of it."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from settlement.cli import options, terminal
 from settlement.cli.options import Db, Json, Schema
-
-if TYPE_CHECKING:
-    from settlement import TrailEntry
+lazy from projections import views
+lazy from settlement import TrailEntry
+lazy from settlement.cli import listing, timeline
+lazy from settlement.domain.contents import oldest_first
 
 After = Annotated[int, typer.Option(min=0, help="The position of the last event that you have.")]
 Agents = Annotated[list[str] | None, typer.Option(help="Only this agent; may be repeated.")]
@@ -16,9 +17,7 @@ Agents = Annotated[list[str] | None, typer.Option(help="Only this agent; may be 
 _HEADER = ("POSITION", "TIME (UTC)", "AGENT", "KEY", "EVENT", "FACTS")
 
 
-def _row(entry: "TrailEntry") -> tuple[object, ...]:
-    from settlement.cli import timeline
-
+def _row(entry: TrailEntry) -> tuple[object, ...]:
     return entry.position, *timeline.row(entry)
 
 
@@ -66,10 +65,6 @@ def as_of(
     schema: Schema = None,
 ) -> None:
     """List the invocations as they stood at a position or a time, oldest first."""
-    from projections import views
-    from settlement.cli import listing
-    from settlement.domain.contents import oldest_first
-
     with options.existing(db, schema) as ledger:
         book = ledger.audit.as_of(point, agent and options.known_agent(ledger, agent))
     tasks = [views.invocation(x, None, None) for x in oldest_first(book.invocations.values())]

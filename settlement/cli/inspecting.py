@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -11,9 +11,12 @@ from settlement.cli import options, terminal
 from settlement.cli.exits import Exit
 from settlement.cli.options import At, Db, Json, Ref, Schema
 from settlement.domain.errors import InvalidArgument, UnknownInvocation
-
-if TYPE_CHECKING:
-    from settlement import Explanation, Ledger
+lazy from projections.stories import duration, stories
+lazy from settlement import Explanation, Ledger
+lazy from settlement.cli import timeline
+lazy from settlement.cli.page import page
+lazy from settlement.ledger.audit import diagnosis
+lazy from settlement.ledger.audit.spool import by_invocation
 
 Subject = Annotated[
     str | None, typer.Argument(help="An id, a unique start of one, or an agent's name.")
@@ -23,7 +26,7 @@ OfAgent = Annotated[str | None, typer.Option(help="Only this agent.")]
 _ID_PREFIXES = ("inv_", "res_", "stl_")
 
 
-def _selection(ledger: "Ledger", subject: str | None, agent: str | None) -> dict[str, Any]:
+def _selection(ledger: Ledger, subject: str | None, agent: str | None) -> dict[str, Any]:
     """A subject that looks like no id is an agent's name."""
     ref = None
     if subject is not None and subject.strip().lower().startswith(_ID_PREFIXES):
@@ -35,13 +38,11 @@ def _selection(ledger: "Ledger", subject: str | None, agent: str | None) -> dict
     return {"ref": ref, "agent": agent and options.known_agent(ledger, agent)}
 
 
-def _as_given(ledger: "Ledger", prefix: str) -> str:
+def _as_given(ledger: Ledger, prefix: str) -> str:
     """The whole id of the same sort. A task's id means its current run, and a result's its own."""
     id = options.full_id(ledger, prefix)
     if prefix.strip().lower().startswith("inv_"):
         return id
-    from settlement.ledger.audit import diagnosis
-
     return diagnosis.state_of(options.resources(ledger), id).result_id or id
 
 
@@ -60,10 +61,6 @@ def trail(
     schema: Schema = None,
 ) -> None:
     """Show every event of an invocation, agent, key, turn, work item or message."""
-    from projections.stories import stories
-    from settlement.cli import timeline
-    from settlement.ledger.audit.spool import by_invocation
-
     if subject and subject.startswith("trn_") and turn is None:
         subject, turn = None, subject
     given = [x for x in (subject, agent, key, turn, work_item, message) if x is not None]
@@ -86,8 +83,6 @@ def trail(
         now = at if isinstance(at, datetime) else entries[-1].at
     told = (story for batch in by_invocation(entries) for story in stories(batch, now))
     if html:
-        from settlement.cli.page import page
-
         whole = stories(entries, now)
         html.write_text(page(" · ".join(given), entries, whole, now), encoding="utf-8")
     if as_json:
@@ -118,7 +113,7 @@ def why(
         _explain(explanation)
 
 
-def _explain(explanation: "Explanation") -> None:
+def _explain(explanation: Explanation) -> None:
     terminal.say(explanation.text)
     if explanation.command:
         terminal.say(f"{explanation.remedy}: {explanation.command}", colour="cyan")
@@ -164,7 +159,6 @@ def stats(
     schema: Schema = None,
 ) -> None:
     """Count invocations by state, route and disposition, and time their delivery."""
-    from projections.stories import duration
 
     def counted(counts: Mapping[Any, int]) -> str | None:
         return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or None

@@ -1,13 +1,7 @@
 """An invocation as one row of a list, without its bodies."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from settlement.cli import terminal
-
-if TYPE_CHECKING:
-    from settlement import Invocation
+lazy from settlement import Invocation
 
 HEADER = ("ID", "AGENT", "KEY", "TARGET", "STATE", "OUTCOME", "DISPOSITION")
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from io import TextIOWrapper
 from typing import Annotated, cast
+lazy from importlib.metadata import version
 
 import typer
 
@@ -34,8 +35,6 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         typer.echo(f"settlement {version('settlement')}")
         raise typer.Exit
 

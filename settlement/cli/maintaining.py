@@ -11,6 +11,11 @@ from settlement.cli import options, terminal
 from settlement.cli.exits import Exit
 from settlement.cli.options import Db, Json, Refs, Schema
 from settlement.domain.errors import InvalidArgument, WrongKey
+lazy from settlement.domain.identity import checked_name
+lazy from settlement.ledger.admin import importing
+lazy from settlement.ledger.engine.resources import Resources
+lazy from settlement.store.postgres.session import quoted
+lazy from settlement.store.schema import FORMAT, statements
 
 
 class Dialect(StrEnum):
@@ -129,9 +134,6 @@ def rekey(db: Db, as_json: Json = False, schema: Schema = None) -> None:
 
 def migrate(db: Db, as_json: Json = False, schema: Schema = None) -> None:
     """Create a ledger, or bring one up to this release's format."""
-    from settlement.ledger.engine.resources import Resources
-    from settlement.store.schema import FORMAT
-
     resources = Resources(db, lease=30, schema=schema, create=True, cipher=options.cipher())
     with closing(resources), terminal.progress("Migrating") as bar:
         resources.open(bar)
@@ -160,10 +162,6 @@ def schema(
     schema: Schema = None,
 ) -> None:
     """Print the SQL that creates or migrates a ledger, for your own migration tool."""
-    from settlement.domain.identity import checked_name
-    from settlement.store.postgres.session import quoted
-    from settlement.store.schema import FORMAT, statements
-
     if since > FORMAT:
         raise InvalidArgument(f"this release knows formats up to {FORMAT}")
     steps = statements("sqlite" if dialect is Dialect.SQLITE else "postgresql", since)
@@ -195,8 +193,6 @@ def import_(
     schema: Schema = None,
 ) -> None:
     """Check an export and load it into a new ledger: all or nothing, and repeatable."""
-    from settlement.ledger.admin import importing
-
     # Before connecting: a new ledger would take a wrong key for good.
     export = importing.open_export(file, options.cipher())
     with options.connect(db, schema, create=True) as ledger, terminal.progress("Importing") as bar:

@@ -1,12 +1,10 @@
 """The commands that run work again, end it, and move agents on."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -14,9 +12,9 @@ from settlement.cli import options, producing, selecting, terminal
 from settlement.cli.exits import Exit
 from settlement.cli.options import Db, Json, Schema
 from settlement.cli.selecting import OfAgent, Outcomes, Prefix, Since, States, Target, Until
-
-if TYPE_CHECKING:
-    from settlement import Agent, Invocation, Mended
+lazy from projections.rows import target_of
+lazy from settlement import Agent, Invocation, Mended
+lazy from settlement.cli import listing
 
 Refs = Annotated[
     list[str] | None, typer.Argument(help="Ids, or unique starts of them. Or give filters.")
@@ -106,8 +104,6 @@ def _carry_out(
         done = {each.task.id: each for each in act(chosen)}
         plan = [done.get(each.task.id, each) for each in plan]
     if as_json:
-        from settlement.cli import listing
-
         terminal.print_json(terminal.fields(x) | {"task": listing.fields(x.task)} for x in plan)
     elif plan:
         _show(plan, f"Would {verb}" if dry_run else did, most=len(plan))
@@ -119,8 +115,6 @@ def _counted(count: int) -> str:
 
 
 def _show(plan: list[Mended], verb: str, most: int, err: bool = False) -> None:
-    from projections.rows import target_of
-
     def row(each: Mended) -> tuple[object, ...]:
         task = each.task
         action = f"skipped: {each.skipped}" if each.skipped else each.next_run or "cancel"

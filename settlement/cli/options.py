@@ -1,21 +1,19 @@
 """The options that commands share, and the ledger that they lead to."""
 
-from __future__ import annotations
-
 import os
 import re
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy from eventsourcing.persistence import Cipher
+lazy from eventsourcing.utils import Environment
 
 import settlement
 from settlement.domain.errors import InvalidArgument, MissingExtra
-
-if TYPE_CHECKING:
-    from eventsourcing.persistence import Cipher
-
-    from settlement.ledger.engine.resources import Resources
+lazy from projections.times import parse_duration, parse_time
+lazy from settlement.ledger.audit import diagnosis, trails
+lazy from settlement.ledger.engine.resources import Resources
 
 DB, SCHEMA, KEY = "SETTLEMENT_DB", "SETTLEMENT_SCHEMA", "SETTLEMENT_CIPHER_KEY"
 NEW_KEY = "SETTLEMENT_NEW_CIPHER_KEY"
@@ -55,23 +53,17 @@ def resources(ledger: settlement.Ledger) -> Resources:
 
 
 def full_id(ledger: settlement.Ledger, prefix: str) -> str:
-    from settlement.ledger.audit import trails
-
     return trails.find(resources(ledger), prefix)
 
 
 def known_agent(ledger: settlement.Ledger, name: str) -> str:
     """The library takes any name for an idle agent; at a terminal it is more likely a slip."""
-    from settlement.ledger.audit import diagnosis
-
     diagnosis.check_known(resources(ledger), name)
     return name
 
 
 def by_owner(ledger: settlement.Ledger, prefixes: list[str]) -> dict[str, list[str]]:
     """Whole ids, under the agents that opened them."""
-    from settlement.ledger.audit import diagnosis
-
     owned: dict[str, list[str]] = {}
     for id in dict.fromkeys([full_id(ledger, prefix) for prefix in prefixes]):
         owned.setdefault(diagnosis.state_of(resources(ledger), id).agent, []).append(id)
@@ -83,8 +75,6 @@ def now(ledger: settlement.Ledger) -> datetime:
 
 
 def _seconds(text: str | float) -> float:
-    from projections.times import parse_duration
-
     try:
         return parse_duration(str(text))
     except InvalidArgument as error:
@@ -105,8 +95,6 @@ def cipher(variable: str = KEY) -> Cipher | None:
     """The key has no option: every user of a machine can read command lines."""
     if (key := os.environ.get(variable)) is None:
         return None
-    from eventsourcing.utils import Environment
-
     try:
         from eventsourcing.cryptography import AESCipher
     except ImportError:
@@ -115,7 +103,7 @@ def cipher(variable: str = KEY) -> Cipher | None:
         ) from None
     try:
         return AESCipher(Environment(env={AESCipher.CIPHER_KEY: key}))
-    except (ValueError, OSError):
+    except ValueError, OSError:
         raise InvalidArgument(
             f"{variable} must be 16, 24 or 32 bytes in Base64, as from `openssl rand -base64 32`"
         ) from None
@@ -123,8 +111,6 @@ def cipher(variable: str = KEY) -> Cipher | None:
 
 def _point(text: str) -> int | datetime:
     """A position or a time."""
-    from projections.times import parse_time
-
     if re.fullmatch(r"[0-9]{1,30}", text.strip()):
         return int(text)
     try:

@@ -14,6 +14,8 @@ from settlement.cli.exits import Exit
 from settlement.cli.options import Db, Json, Ref, Refs, Schema
 from settlement.domain.errors import InvalidArgument
 from settlement.domain.vocabulary import Kind, Mode, Outcome, Status
+lazy from settlement.domain.values import MAX_BYTES
+lazy from settlement.store.queries import EVERYTHING
 
 
 class Form(StrEnum):
@@ -37,8 +39,6 @@ Deadline = Annotated[float | None, options.duration("When the result becomes tim
 
 
 def _value(word: str | None, file: BinaryIO | None, form: Form) -> object:
-    from settlement.domain.values import MAX_BYTES
-
     if word is not None and file is not None:
         raise InvalidArgument("give the value or --file, not both")
     if file is not None:
@@ -125,14 +125,12 @@ def publish(
 
 def _piped() -> BinaryIO:
     """The first ending stands, so the silence of a failed pipeline must not become the result."""
-    from settlement.domain.values import MAX_BYTES
-
     if sys.stdin.isatty() or not (data := sys.stdin.buffer.read(MAX_BYTES + 1)):
         raise InvalidArgument("give a value, --file, --error or --no-value, or pipe a value in")
     return BytesIO(data)
 
 
-def acknowledge(receipt: "settlement.Receipt", as_json: bool) -> None:
+def acknowledge(receipt: settlement.Receipt, as_json: bool) -> None:
     terminal.report(receipt, as_json, f"{receipt.status} {receipt.outcome} {receipt.result_id}")
     if receipt.status is Status.TOO_LATE:
         raise typer.Exit(Exit.NO)
@@ -178,8 +176,6 @@ def wait(
     schema: Schema = None,
 ) -> None:
     """Block until tasks end, consuming nothing. Exits 1 if any did not succeed, 124 on timeout."""
-    from settlement.store.queries import EVERYTHING
-
     if bool(refs) == (agent is not None):
         raise InvalidArgument("give either ids or --agent")
     with options.existing(db, schema, bodies=True) as ledger:

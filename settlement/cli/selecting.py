@@ -1,17 +1,15 @@
 """The filters that `tasks`, `watch`, `retry` and `cancel` share."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from settlement.cli import options, terminal
 from settlement.domain.errors import UnknownInvocation
 from settlement.domain.vocabulary import Outcome, State
-
-if TYPE_CHECKING:
-    from settlement import Filters, Ledger
+lazy from projections.views import moment
+lazy from settlement import Filters, Ledger
+lazy from settlement.ledger.audit import diagnosis, listing
 
 _PANEL = "Filters"
 _TIMES = "as 2h, 14:05, yesterday or 2027-01-04T14:05Z. Local time, unless it names a zone."
@@ -66,9 +64,6 @@ def filters(
 
 def explain_nothing_found(ledger: Ledger, given: Filters) -> None:
     """Say how the times were read, and whether the target is misspelt."""
-    from projections.views import moment
-    from settlement.ledger.audit import diagnosis, listing
-
     wanted = listing.checked(options.resources(ledger), given)
     bounds = {"since": wanted.since, "until": wanted.until}
     window = "".join(

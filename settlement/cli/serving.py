@@ -1,12 +1,15 @@
 """The commands that run until they are stopped."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys
 from contextlib import nullcontext, suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
+lazy import asyncio
+lazy import logging
+lazy import socket
+lazy from importlib import import_module
+lazy from secrets import token_urlsafe
 
 import typer
 
@@ -14,9 +17,11 @@ import settlement
 from settlement.cli import options, terminal
 from settlement.cli.options import Db, Schema
 from settlement.domain.errors import InvalidArgument, MissingExtra
-
-if TYPE_CHECKING:
-    from socket import socket
+lazy from projections.names import suggestion
+lazy from settlement.cli.exporter import export
+lazy from settlement.concurrency.signals import exit_on_sigterm
+lazy from settlement.team import Team
+lazy from settlement.ui import create_app
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 
@@ -33,11 +38,6 @@ def serve(
     ],
 ) -> None:
     """Run a Team or a Worker. SIGTERM or Ctrl-C hands its work back, and exits 0."""
-    import asyncio
-    import logging
-
-    from settlement.concurrency.signals import exit_on_sigterm
-
     served = _load(where)
     if callable(served) and not isinstance(served, type):
         served = served()
@@ -52,10 +52,6 @@ def serve(
 
 
 def _load(where: str) -> object:
-    from importlib import import_module
-
-    from projections.names import suggestion
-
     path, _, attributes = where.rpartition(":")
     if not (path and attributes):
         raise InvalidArgument(f"give a module and an object in it, as in app:team, not {where!r}")
@@ -81,10 +77,6 @@ def _load(where: str) -> object:
 
 
 async def _serve_on_loop(served: object, where: str) -> None:
-    import asyncio
-
-    from settlement.team import Team
-
     if asyncio.iscoroutine(served):
         served = await served
     if not isinstance(served, Team | settlement.Worker):
@@ -102,9 +94,7 @@ async def _serve_on_loop(served: object, where: str) -> None:
         await stopping.wait()
 
 
-def _listen(host: str, port: int) -> socket:
-    import socket
-
+def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family)
@@ -115,7 +105,7 @@ def _listen(host: str, port: int) -> socket:
         ) from None
 
 
-def _url(listener: socket) -> str:
+def _url(listener: socket.socket) -> str:
     host, port, *_ = listener.getsockname()
     host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
     return f"http://{f'[{host}]' if ':' in host else host}:{port}"
@@ -137,11 +127,6 @@ def ui(
     schema: Schema = None,
 ) -> None:
     """Serve a live page on the ledger, and print its URL. By default it only reads."""
-    from secrets import token_urlsafe
-
-    from settlement.concurrency.signals import exit_on_sigterm
-    from settlement.ui import create_app
-
     try:
         import uvicorn
     except ImportError:
@@ -175,9 +160,6 @@ def metrics(
         if port is None:
             typer.echo(ledger.audit.metrics().prometheus().encode(), nl=False)
             return
-        from settlement.cli.exporter import export
-        from settlement.concurrency.signals import exit_on_sigterm
-
         with (
             _listen(host, port) as listener,
             suppress(KeyboardInterrupt, SystemExit),

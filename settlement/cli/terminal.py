@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
 import typer
+lazy from rich.cells import cell_len
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
 from projections.escaping import inert
-
-if TYPE_CHECKING:
-    from settlement import Result
+lazy from settlement import Result
 
 _WIDEST = 44
 """A longer cell is printed whole, but does not push the other rows' columns aside."""
@@ -44,7 +44,6 @@ def table(
     rows: Iterable[Sequence[object]], header: Sequence[str] = (), *, err: bool = False
 ) -> None:
     """One line a row, never wrapped or cut, so that ids can be copied and `grep` works."""
-    from rich.cells import cell_len
 
     def padded(cell: str, width: int) -> str:
         colour = _COLOUR_OF.get(cell.rstrip())
@@ -54,7 +53,7 @@ def table(
     remaining = chain([list(header)] if header else [], cells)
     while lines := list(islice(remaining, _ALIGNED)):
         widths = [min(max(map(cell_len, column)), _WIDEST) for column in zip(*lines, strict=True)]
-        text = ["  ".join(map(padded, line, widths)).rstrip() for line in lines]
+        text = ["  ".join(map(padded, line, widths, strict=False)).rstrip() for line in lines]
         if header:
             text[0], header = typer.style(text[0], dim=True), ()
         typer.echo("\n".join(text), err=err)
@@ -114,7 +113,7 @@ def brief(value: object, limit: int = 200) -> str:
     return text if len(text) <= limit else text[:limit] + "…"
 
 
-def gist(result: "Result") -> str:
+def gist(result: Result) -> str:
     return brief(str(result.error) if result.error else result.value)
 
 
@@ -131,9 +130,6 @@ def progress(label: str, unit: str = "events") -> Iterator[Callable[[int], objec
     if not sys.stderr.isatty():
         yield None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeElapsedColumn
-
     columns = (label, BarColumn(), f"{{task.completed:,}} {unit}", TimeElapsedColumn())
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:

@@ -9,10 +9,8 @@ import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from settlement.concurrency.runtime import T
 
-
-async def with_cleanup(work: Awaitable[T], cleanup: Callable[[], Awaitable[None] | None]) -> T:
+async def with_cleanup[T](work: Awaitable[T], cleanup: Callable[[], Awaitable[None] | None]) -> T:
     """Await `work`, then run `cleanup`: twice, if either of them raised."""
     try:
         try:
@@ -32,7 +30,7 @@ class Mutex:
     def __init__(self) -> None:
         self._lock = threading.RLock()  # Unlike a plain lock, it knows which thread holds it.
 
-    def run(self, work: Callable[[], T]) -> T:
+    def run[T](self, work: Callable[[], T]) -> T:
         try:
             with self._lock:
                 return work()

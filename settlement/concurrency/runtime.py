@@ -8,13 +8,12 @@ import inspect
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
-T = TypeVar("T")
-Operation = Coroutine[Any, Any, T]
+type Operation[T] = Coroutine[Any, Any, T]
 
 
-def drive(operation: Operation[T]) -> T:
+def drive[T](operation: Operation[T]) -> T:
     """Run a coroutine that never suspends."""
     try:
         operation.send(None)
@@ -25,7 +24,7 @@ def drive(operation: Operation[T]) -> T:
     raise TypeError("a blocking Ledger cannot await; use AsyncLedger")
 
 
-async def resolved(answer: T | Awaitable[T]) -> T:
+async def resolved[T](answer: T | Awaitable[T]) -> T:
     """The answer of a function that may or may not be a coroutine function."""
     return await answer if inspect.isawaitable(answer) else answer
 
@@ -49,10 +48,10 @@ class Runtime(Protocol):
 
     async def sleep(self, seconds: float) -> None: ...
 
-    async def offload(self, work: Callable[[], T]) -> T:
+    async def offload[T](self, work: Callable[[], T]) -> T:
         """Run blocking code."""
 
-    async def finish(self, operation: Operation[T]) -> T:
+    async def finish[T](self, operation: Operation[T]) -> T:
         """Run `operation` to its end even if the caller is cancelled meanwhile."""
 
 
@@ -88,8 +87,8 @@ class Blocking:
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    async def offload(self, work: Callable[[], T]) -> T:
+    async def offload[T](self, work: Callable[[], T]) -> T:
         return work()
 
-    async def finish(self, operation: Operation[T]) -> T:
+    async def finish[T](self, operation: Operation[T]) -> T:
         return await operation

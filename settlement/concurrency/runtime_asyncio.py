@@ -6,7 +6,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from settlement.concurrency.runtime import Signal, T
+from settlement.concurrency.runtime import Signal
 
 
 class LoopSignal:
@@ -57,10 +57,10 @@ class Asyncio:
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
-    async def offload(self, work: Callable[[], T]) -> T:
+    async def offload[T](self, work: Callable[[], T]) -> T:
         return await asyncio.to_thread(work)
 
-    async def finish(self, operation: Awaitable[T]) -> T:
+    async def finish[T](self, operation: Awaitable[T]) -> T:
         task = None
         try:
             task = asyncio.ensure_future(operation)

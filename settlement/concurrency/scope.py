@@ -10,19 +10,19 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Generic
+from typing import Any
 
-from settlement.concurrency.runtime import Operation, T, drive
+from settlement.concurrency.runtime import Operation, drive
 
-Begin = Callable[[], Operation[T]]
+type Begin[T] = Callable[[], Operation[T]]
 End = Callable[[BaseException | None], Operation[None]]
 """Ends a block, given its error. It is also called if `Begin` failed, and may be called again."""
 
 # A weak reference that is itself garbage would call nothing.
-_guards: dict["Block[Any]", weakref.ref[Any]] = {}
+_guards: dict[Block[Any], weakref.ref[Any]] = {}
 
 
-class Block(Generic[T]):
+class Block[T]:
     """One use of a context manager."""
 
     def __init__(self, begin: Begin[T], end: End) -> None:
@@ -87,7 +87,7 @@ class GuardedExit:
         return leave
 
 
-class Scope(Generic[T]):
+class Scope[T]:
     """A `with` block that runs `begin` and `end`."""
 
     def __init__(self, begin: Begin[T], end: End) -> None:

@@ -1,15 +1,15 @@
 """`Scope` for `async with`."""
 
 import asyncio
-from typing import Any, Generic
+from typing import Any
 
-from settlement.concurrency.runtime import Operation, T
+from settlement.concurrency.runtime import Operation
 from settlement.concurrency.scope import Begin, Block, End, GuardedExit
 
 _late_endings: set[asyncio.Task[None]] = set()
 
 
-class _AsyncBlock(Block[T]):
+class _AsyncBlock[T](Block[T]):
     """One use of an async context manager."""
 
     def exit(self, kind: object, error: BaseException | None, traceback: object) -> Any:
@@ -32,7 +32,7 @@ class _AsyncBlock(Block[T]):
             task.add_done_callback(_late_endings.discard)
 
 
-class AsyncScope(Generic[T]):
+class AsyncScope[T]:
     """An `async with` block that runs `begin` and `end`."""
 
     def __init__(self, begin: Begin[T], end: End) -> None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Hashable
 
 from settlement.concurrency.cleanup import with_cleanup
-from settlement.concurrency.runtime import Operation, Signal, T, ThreadSignal
+from settlement.concurrency.runtime import Operation, Signal, ThreadSignal
 
 
 class Permit:
@@ -67,7 +67,7 @@ class Semaphore:
             if signal := holder.signal:
                 signal.set()
 
-    def run(
+    def run[T](
         self,
         work: Callable[[], Operation[T]],
         timeout: float,
@@ -94,7 +94,7 @@ class SemaphorePerKey:
     def __init__(self) -> None:
         self._semaphores: dict[Hashable, Semaphore] = {}
 
-    def run(
+    def run[T](
         self,
         key: Hashable,
         work: Callable[[], Operation[T]],

@@ -54,7 +54,7 @@ def _defer_to_loop() -> bool:
     """
     try:
         loop = sys.modules["asyncio"].get_running_loop()
-    except (KeyError, RuntimeError):
+    except KeyError, RuntimeError:
         return False
     if _deferred:  # The loop is blocked.
         return False

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 
 from settlement.concurrency.cleanup import with_cleanup
-from settlement.concurrency.runtime import Operation, T
+from settlement.concurrency.runtime import Operation
 
 
 class Slot:
@@ -24,7 +24,7 @@ class Slot:
 current_slot: ContextVar[Slot | None] = ContextVar("settlement_slot", default=None)
 
 
-async def without_slot(work: Operation[T], after: float = 0) -> T:
+async def without_slot[T](work: Operation[T], after: float = 0) -> T:
     """Await `work`. Once it has taken `after` seconds, the caller's slot counts as free."""
     if not (slot := current_slot.get()):
         return await work

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, Self
+from typing import Any, Self
 
 from settlement.domain import agent as agents, checks, commands as c, events as e, invocation
-from settlement.domain.commands import A
 from settlement.domain.contents import Contents
 from settlement.domain.draft import Draft
 from settlement.domain.errors import CorruptLedger, InvalidArgument
@@ -47,7 +46,7 @@ RULES: Mapping[type, Callable[[Draft, Any], Any]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Decision(Generic[A]):
+class Decision[A]:
     """What came of a command. Store its events and values together, and only then use its answer.
 
     Attributes:
@@ -96,7 +95,7 @@ class Book(Contents):
                 book.agents[name] = recount(book.agent(name), InvocationState(task.id), task)
         return book
 
-    def handle(self, command: c.Command[A], now: float) -> Decision[A]:
+    def handle[A](self, command: c.Command[A], now: float) -> Decision[A]:
         """Apply a command and all that follows from it. If it raises, nothing has changed.
 
         Args:

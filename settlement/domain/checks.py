@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import TypeVar
 
 from settlement.domain.errors import InvalidArgument
 
@@ -14,8 +13,6 @@ MAX_COUNT = 2**31 - 2
 
 EARLIEST = datetime.min.replace(tzinfo=UTC)
 _LAST_MOMENT = 2e11  # A century later is still a `datetime`.
-
-E = TypeVar("E", bound=StrEnum)
 
 
 def shown(value: object) -> str:
@@ -64,11 +61,11 @@ def offset(number: int, what: str) -> int:
     return min(number, 2**62)
 
 
-def choice(enum: type[E], value: object, what: str) -> E:
+def choice[E: StrEnum](enum: type[E], value: object, what: str) -> E:
     if isinstance(value, enum):
         return value
     try:
         return enum[str(value).strip().upper()]
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         options = ", ".join(enum)
         raise InvalidArgument(f"{what} must be one of {options}; not {shown(value)}") from None

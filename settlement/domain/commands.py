@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from functools import cache, partial
-from typing import Any, Generic, TypeVar, cast, dataclass_transform, get_args
+from typing import Any, cast, dataclass_transform, get_args
 
 from settlement.domain import checks
 from settlement.domain.answers import Opening, Receipt, Reconciled, Settlement, TurnStart
@@ -51,19 +51,16 @@ __all__ = [
     "Wake",
 ]
 
-A = TypeVar("A", covariant=True)
 """What a command answers."""
-
-T = TypeVar("T")
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
-def _command(cls: type[T]) -> type[T]:
+def _command[T](cls: type[T]) -> type[T]:
     return dataclass(frozen=True, kw_only=True)(cls)
 
 
 @_command
-class Command(Generic[A]):
+class Command[A]:
     """The base of all commands."""
 
     def __post_init__(self) -> None:
@@ -75,7 +72,7 @@ class Command(Generic[A]):
 
 
 @_command
-class AgentCommand(Command[A]):
+class AgentCommand[A](Command[A]):
     """A command of an agent. With `turn`, it is refused as `Fenced` unless that turn is live."""
 
     agent: str
@@ -83,7 +80,7 @@ class AgentCommand(Command[A]):
 
 
 @_command
-class KeyedCommand(AgentCommand[A]):
+class KeyedCommand[A](AgentCommand[A]):
     """A command that would take effect anew each time. With a `key`, it does so only once."""
 
     key: str | None = None

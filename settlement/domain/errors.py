@@ -1,12 +1,8 @@
 """Every error that the library raises, grouped by who can put it right."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from settlement.domain.answers import Settlement
+lazy from settlement.domain.answers import Settlement
 
 
 class SettlementError(Exception):

@@ -13,7 +13,7 @@ from settlement.domain.errors import CorruptLedger
 from settlement.domain.identity import LEDGER, agent_id
 from settlement.domain.vocabulary import Binding, Body, Disposition, Mode, Outcome, Reason, Route
 
-TOPICS: dict[str, type["Event"]] = {}
+TOPICS: dict[str, type[Event]] = {}
 """Each kind of event, by its `type`."""
 
 

@@ -73,7 +73,7 @@ def _mended(form: Any, exact: Any) -> object:
     if isinstance(form, list) and isinstance(exact, set | frozenset):
         return sorted(form, key=repr)
     if isinstance(form, list) and isinstance(exact, list | tuple | deque):
-        return list(map(_mended, form, exact)) if len(form) == len(exact) else form
+        return list(map(_mended, form, exact, strict=True)) if len(form) == len(exact) else form
     if isinstance(exact, bytes | bytearray):
         return exact if form == exact.decode(errors="replace") else form
     return exact if form is None and isinstance(exact, float) and not math.isfinite(exact) else form

@@ -35,5 +35,7 @@ def _weight(agent: AgentState, task: InvocationState, own: bool, called: bool) -
 def recount(agent: AgentState, before: InvocationState, after: InvocationState) -> AgentState:
     """The agent once one invocation has gone from `before` to `after`."""
     own, called = after.request.agent == agent.name, after.callee == agent.name
-    moves = map(sub, _weight(agent, after, own, called), _weight(agent, before, own, called))
-    return agent._replace(tally=Tally._make(map(add, agent.tally, moves)))
+    moves = map(
+        sub, _weight(agent, after, own, called), _weight(agent, before, own, called), strict=True
+    )
+    return agent._replace(tally=Tally._make(map(add, agent.tally, moves, strict=True)))

@@ -6,12 +6,10 @@ Over blocking handles a coroutine never suspends, so it can be run with no event
 import inspect
 from collections.abc import Awaitable, Coroutine
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
-from typing import Any, TypeVar, cast
-
-T = TypeVar("T")
+from typing import Any, cast
 
 
-def drive(work: Coroutine[Any, Any, T]) -> T:
+def drive[T](work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that never suspends, and return its answer."""
     try:
         work.send(None)
@@ -21,12 +19,12 @@ def drive(work: Coroutine[Any, Any, T]) -> T:
     raise TypeError("a blocking call met an asyncio handle; use the async form of this call")
 
 
-async def resolved(answer: T | Awaitable[T]) -> T:
+async def resolved[T](answer: T | Awaitable[T]) -> T:
     """The answer of a method of either kind of handle."""
     return await answer if inspect.isawaitable(answer) else answer
 
 
-async def enter(
+async def enter[T](
     stack: AsyncExitStack, block: AbstractContextManager[T] | AbstractAsyncContextManager[T]
 ) -> T:
     """Enter a block of either kind, for as long as `stack` is open."""

@@ -1,12 +1,10 @@
 """A bounded memory of what was seen lately."""
 
 import threading
-from typing import Any, Generic, TypeVar
-
-V = TypeVar("V")
+from typing import Any
 
 
-class Recent(Generic[V]):
+class Recent[V]:
     """A dict for any thread to use, which forgets its oldest keys."""
 
     def __init__(self, size: int = 8192) -> None:

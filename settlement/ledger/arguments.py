@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import TypeVar
 
 from projections.views import Call, Invocation, Result
 from projections.waits import Budget
@@ -20,8 +19,6 @@ from settlement.domain.states import InvocationState
 Reference = str | Invocation | Result | Call
 """An invocation, result or settlement id, or a returned value that has one."""
 
-T = TypeVar("T")
-
 
 def optional_seconds(duration: Duration | None, what: str) -> float | None:
     return None if duration is None else seconds(duration, what)
@@ -37,7 +34,7 @@ def budget(limit: int, max_bytes: int | None) -> Budget:
     )
 
 
-def as_seconds(given: timedelta | T) -> float | T:
+def as_seconds[T](given: timedelta | T) -> float | T:
     return given.total_seconds() if isinstance(given, timedelta) else given
 
 

@@ -1,7 +1,5 @@
 """Starts a command under a supervisor that outlives its caller."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import re
@@ -10,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 from projections.views import Invocation
 from settlement.domain.checks import DAY
@@ -23,10 +21,8 @@ from settlement.ledger.operations import ending, opening, reading
 from settlement.ledger.operations.caller import Caller
 from settlement.producers.supervisor.client import SupervisorFailed, import_path, supervisor
 from settlement.producers.supervisor.orders import LedgerSettings, Program, Start
-
-if TYPE_CHECKING:
-    from settlement.ledger.api.aio.agent import AsyncAgent
-    from settlement.ledger.api.sync.agent import Agent
+lazy from settlement.ledger.api.aio.agent import AsyncAgent
+lazy from settlement.ledger.api.sync.agent import Agent
 
 MAX_OUTPUT = 1024 * 1024
 """Storing text can take 30 times its size in memory, while the supervisor publishes it."""

@@ -1,7 +1,5 @@
 """Claims invocations by target and publishes what functions make of them."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import logging

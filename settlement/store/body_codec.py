@@ -1,20 +1,17 @@
 """Turns values into stored bodies and back: digested, and encrypted if there is a cipher."""
 
-from __future__ import annotations
-
 import hmac
 import os
 import struct
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast
+
+lazy from eventsourcing.persistence import Cipher
 
 from settlement.domain import events as e, values
 from settlement.domain.errors import CorruptLedger, InvalidArgument, UnstorableValue, WrongKey
 from settlement.domain.vocabulary import Body
-
-if TYPE_CHECKING:
-    from eventsourcing.persistence import Cipher
 
 INPUT, VALUE, ERROR, PROGRESS = "input", "value", "error", "progress"
 OUTPUT = "output:"
@@ -251,7 +248,7 @@ class BodyCodec:
             if self.body_of(values.Encoded(payload, payload)) == body:
                 return True
             return self.body_of(values.encode(values.decode(payload))) == body
-        except (CorruptLedger, InvalidArgument, UnstorableValue):
+        except CorruptLedger, InvalidArgument, UnstorableValue:
             return False
 
     def rekeyed(self, data: bytes) -> bytes | None:

@@ -14,6 +14,7 @@ from settlement.domain.errors import InvalidArgument, NotInTransaction, Unavaila
 from settlement.store.postgres.session import check_not_pipelining
 from settlement.store.session import Backend, Driver, Rows, Session
 from settlement.store.sqlite.session import Batches, Sqlite3Driver
+lazy from settlement.store.postgres.cursors import Cursors
 
 _IDLE = 0  # libpq's PQTRANS_IDLE
 _ALCHEMY_ASYNC = "sqlalchemy.ext.asyncio"
@@ -100,8 +101,6 @@ async def _recognise(conn: Any) -> LentConnection | None:
     if _is(conn, "aiosqlite", "Connection"):
         return LentConnection(AiosqliteDriver(conn), "sqlite", conn)
     if _is(conn, "psycopg", "Connection", "AsyncConnection"):
-        from settlement.store.postgres.cursors import Cursors
-
         return LentConnection(Cursors(conn), "postgresql", conn)
     if _is(conn, "sqlalchemy.orm", "Session") or _is(conn, _ALCHEMY_ASYNC, "AsyncSession"):
         conn = await resolved(conn.connection())
@@ -155,9 +154,8 @@ async def _sqlite_mode(raw: Any) -> Literal["autocommit", "legacy", "manual"]:
     if not isinstance(raw, sqlite3.Connection):
         # aiosqlite does not pass on `autocommit`, and only its own thread may read that.
         return await raw._execute(lambda: drive(_sqlite_mode(raw._conn)))  # type: ignore[no-any-return]
-    chosen = getattr(raw, "autocommit", None)  # From Python 3.12.
-    if isinstance(chosen, bool):
-        return "autocommit" if chosen else "manual"
+    if raw.autocommit != sqlite3.LEGACY_TRANSACTION_CONTROL:
+        return "autocommit" if raw.autocommit else "manual"
     return "autocommit" if raw.isolation_level is None else "legacy"
 
 
@@ -191,7 +189,7 @@ def is_mid_transaction(conn: Any) -> bool:
         return not conn.closed and conn.pgconn.transaction_status != _IDLE
     try:
         state = getattr(_unscoped(conn), "in_transaction", False)
-    except (sqlite3.Error, ValueError):  # It has been closed.
+    except sqlite3.Error, ValueError:  # It has been closed.
         return False
     return bool(state() if callable(state) else state)
 

@@ -25,7 +25,7 @@ class Inserter:
         self._rows: list[Row] = []
         self._bytes = 0
 
-    def add(self, rows: Iterable[Row]) -> "Inserter":
+    def add(self, rows: Iterable[Row]) -> Inserter:
         for row in rows:
             self._rows.append(row)
             self._bytes += len(row[-1]) if isinstance(row[-1], bytes | str) else 0

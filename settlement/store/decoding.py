@@ -20,5 +20,5 @@ def parse(stream: str, topic: str, state: str | bytes) -> Event:
         for version in range(facts.pop("class_version", 1), cls.class_version):
             getattr(cls, f"upcast_v{version}_v{version + 1}")(facts)
         return cls.model_validate(facts)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise CorruptLedger(f"a stored {topic!r:.60} event cannot be read") from None

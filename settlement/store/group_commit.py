@@ -45,7 +45,7 @@ class GroupCommit:
     def start_afresh(self) -> None:
         self.queue: list[Member] = []
 
-    def per_process(self) -> "GroupCommit":
+    def per_process(self) -> GroupCommit:
         """Give a forked child an empty queue."""
         forks.per_process(self)
         return self

@@ -170,7 +170,7 @@ def invocation_from(id: str, state: bytes, names: Mapping[str, str]) -> Invocati
             result,
             delivery,
         )
-    except (struct.error, LookupError, TypeError, ValueError):
+    except struct.error, LookupError, TypeError, ValueError:
         raise CorruptLedger(f"what pruning left of {id} cannot be read") from None
 
 

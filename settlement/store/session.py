@@ -16,7 +16,7 @@ from projections.rows import (
     is_live,
     settled_row,
 )
-from settlement.concurrency.runtime import Operation, T
+from settlement.concurrency.runtime import Operation
 from settlement.domain.errors import LedgerClosed, SettlementError, Unavailable
 from settlement.domain.states import InvocationState
 from settlement.store import queries
@@ -197,7 +197,7 @@ class Session(ABC):
         """Write all of `changes`; or, if what they assume is no longer so, nothing."""
 
 
-Job = Callable[[Session], Operation[T]]
+type Job[T] = Callable[[Session], Operation[T]]
 
 
 class Transaction(Protocol):
@@ -226,10 +226,10 @@ class Database(Protocol):
     it waits `MAX_WAIT` for a connection or a lock, and lets statements take their time.
     """
 
-    def read(self, job: Job[T], timeout: float | None = None) -> Operation[T]:
+    def read[T](self, job: Job[T], timeout: float | None = None) -> Operation[T]:
         """Run a job that only reads; each statement sees all earlier commits."""
 
-    def write(
+    def write[T](
         self, job: Job[T], timeout: float | None = None, *, impatient: bool = False
     ) -> Operation[T]:
         """Run a job and commit it durably. It may be run more than once.
@@ -259,7 +259,7 @@ class Backend(Database, Protocol):
     def snapshot(self) -> AbstractContextManager[Session]:
         """A read-only session whose statements all see the same instant."""
 
-    def feed(self) -> "Feed": ...
+    def feed(self) -> Feed: ...
 
     def session(self, driver: Any) -> Session:
         """A session on a connection of the application's."""

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 
 from settlement.concurrency import forks
-from settlement.concurrency.runtime import T, drive
+from settlement.concurrency.runtime import drive
 from settlement.store.session import Database, Job, Transaction
 
 MAX_THREADS = 256
@@ -24,13 +24,13 @@ class Threaded:
         # Not the loop's default executor, which the application's own work may fill.
         self._threads = ThreadPoolExecutor(self._max_threads, thread_name_prefix="settlement")
 
-    def _in_thread(self, work: Callable[[], T]) -> "asyncio.Future[T]":
+    def _in_thread[T](self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, copy_context().run, work)
 
-    async def read(self, job: Job[T], timeout: float | None = None) -> T:
+    async def read[T](self, job: Job[T], timeout: float | None = None) -> T:
         return await self._in_thread(lambda: drive(self._database.read(job, timeout)))
 
-    async def write(
+    async def write[T](
         self, job: Job[T], timeout: float | None = None, *, impatient: bool = False
     ) -> T:
         return await self._in_thread(

@@ -13,7 +13,7 @@ from contextlib import closing
 
 from settlement.concurrency import forks
 from settlement.concurrency.cleanup import Mutex, with_cleanup
-from settlement.concurrency.runtime import Operation, Signal, T, drive
+from settlement.concurrency.runtime import Operation, Signal, drive
 from settlement.concurrency.threads import OnDemandThread
 from settlement.domain.errors import SettlementError
 from settlement.store import queries
@@ -34,12 +34,12 @@ log = logging.getLogger("settlement")
 class Watch:
     """One waiter's interest in some topics."""
 
-    def __init__(self, watcher: "Watcher", topics: Collection[str], signal: Signal) -> None:
+    def __init__(self, watcher: Watcher, topics: Collection[str], signal: Signal) -> None:
         self._watcher, self.topics, self.signal = watcher, topics, signal
         self.stamp: int | None = None
         """For a watch on an agent, the stamp that the waiter last saw."""
 
-    def during(self, work: Operation[T]) -> Operation[T]:
+    def during[T](self, work: Operation[T]) -> Operation[T]:
         """Watch while `work` runs. It must hold the first look, or news may fall in between."""
 
         async def watching() -> T:

@@ -31,7 +31,7 @@ class Address(NamedTuple):
     member: str | None = None
 
     @classmethod
-    def of(cls, name: str) -> "Address":
+    def of(cls, name: str) -> Address:
         found = _SUBAGENT.fullmatch(name)
         return cls(name, found[3], int(found[2]), found[1]) if found else cls(name, name)
 
@@ -39,7 +39,7 @@ class Address(NamedTuple):
         """The name of the subagent that the tool call with this key starts."""
         return f"{member}#{self.depth + 1}.{digest(self.name, key)}@{self.conversation}"
 
-    def is_below(self, other: "Address") -> bool:
+    def is_below(self, other: Address) -> bool:
         return self.conversation == other.conversation and self.depth > other.depth
 
 

@@ -75,7 +75,7 @@ class Dispatcher:
             pause = LOOK_AGAIN + len(self._known) / 100
         except NotDue:
             pass
-        except (Fenced, AgentClosed, LedgerClosed):
+        except Fenced, AgentClosed, LedgerClosed:
             return
         except Exception as error:
             log.warning("a turn of %r failed: %s: %s", name, type(error).__name__, error)

@@ -1,10 +1,8 @@
 """What a team is made of: its agents, its functions, and the tools that each agent gets."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from pydantic import TypeAdapter
 
@@ -13,9 +11,7 @@ from settlement.integrations.tools import Spec, TaskTools, catalog
 from settlement.team.addresses import MEMBER_NAME
 from settlement.team.deltas import Deltas
 from settlement.team.functions import Function, adapter_for
-
-if TYPE_CHECKING:
-    from settlement.team.session import TeamSession
+lazy from settlement.team.session import TeamSession
 
 _RESERVED = {*catalog.ARGUMENTS, *catalog.TEAM_ARGUMENTS, catalog.SHELL}
 NO_TARGETS = replace(TaskTools(shell=True).policy, shell=None)

@@ -18,7 +18,7 @@ class Brief(NamedTuple):
         return {"team_input": self.input, "team_context": self.context}
 
     @classmethod
-    def read(cls, stored: object) -> "Brief":
+    def read(cls, stored: object) -> Brief:
         match stored:
             case {"team_input": input, "team_context": context}:
                 return cls(input, context)

@@ -14,7 +14,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from settlement import (
     AgentStatus,
@@ -25,8 +25,6 @@ from settlement import (
     RetryTransaction,
 )
 from settlement.team.addresses import Address, digest
-
-T = TypeVar("T")
 
 TRANSCRIPT, _SETTINGS = "team", "team/settings"
 _TRIES = 20
@@ -59,7 +57,7 @@ class Settings(NamedTuple):
     context: object = None
 
     @classmethod
-    async def load(cls, agent: AsyncAgent) -> "Settings":
+    async def load(cls, agent: AsyncAgent) -> Settings:
         return cls(**{entry.key: entry.value for entry in await agent.transcript(_SETTINGS).read()})
 
     async def save(self, agent: AsyncAgent, conn: object) -> None:
@@ -88,7 +86,7 @@ class Record:
     output_tokens: int = 0
 
     @classmethod
-    async def load(cls, agent: AsyncAgent) -> "Record":
+    async def load(cls, agent: AsyncAgent) -> Record:
         stored = await notes(agent).get(key_of(Address.of(agent.name).conversation))
         return cls(**stored) if stored else cls(agent.name)
 
@@ -96,7 +94,7 @@ class Record:
         key = key_of(Address.of(self.agent).conversation)
         await notes(turn).write({key: dict(vars(self)), **(more or {})})
 
-    async def end(self, turn: AsyncTurn, phase: Phase, **facts: object) -> "Record":
+    async def end(self, turn: AsyncTurn, phase: Phase, **facts: object) -> Record:
         """Store how a turn ends. This record stays as it is, since the write may not commit."""
         ended = replace(self, phase=phase, ending=turn.id, failures=0, crashes=0)
         await ended.save(turn, {turn.id: {"kind": phase.value, **facts}})
@@ -131,7 +129,7 @@ async def lock(agent: AsyncAgent) -> None:
     await notes(agent).write({})
 
 
-async def atomically(ledger: AsyncLedger, work: Callable[[Any], Awaitable[T]]) -> T:
+async def atomically[T](ledger: AsyncLedger, work: Callable[[Any], Awaitable[T]]) -> T:
     """Run `work(conn)` in a transaction, and again if that loses a race."""
     tries = 0
     while True:
@@ -144,7 +142,7 @@ async def atomically(ledger: AsyncLedger, work: Callable[[Any], Awaitable[T]]) -
             await asyncio.sleep(random.uniform(0, 0.005 * tries))
 
 
-async def until(agent: AsyncAgent, test: Callable[[AgentStatus], Awaitable[T | None]]) -> T:
+async def until[T](agent: AsyncAgent, test: Callable[[AgentStatus], Awaitable[T | None]]) -> T:
     """Try `test` now and whenever the agent changes, and return its first true answer."""
     changes = cast("AsyncGenerator[AgentStatus]", agent.watch())
     async with aclosing(changes):

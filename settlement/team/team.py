@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 from types import TracebackType
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, overload
 from uuid import uuid4
 
 from pydantic_core import to_jsonable_python
@@ -22,8 +22,6 @@ from settlement.team.members import Limits, Member, Roster
 from settlement.team.records import Settings, Usage, usage_of
 from settlement.team.serving import serving
 from settlement.team.updates import Update
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Team:
@@ -120,10 +118,10 @@ class Team:
         )
 
     @overload
-    def task(self, function: F, /) -> F: ...
+    def task[F: Callable[..., Any]](self, function: F, /) -> F: ...
 
     @overload
-    def task(
+    def task[F: Callable[..., Any]](
         self,
         /,
         *,
@@ -132,7 +130,7 @@ class Team:
         deadline: float | timedelta | None = None,
     ) -> Callable[[F], F]: ...
 
-    def task(
+    def task[F: Callable[..., Any]](
         self,
         function: F | None = None,
         /,

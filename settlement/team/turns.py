@@ -86,7 +86,7 @@ class TeamTurn:
             await self._count_crashes()
             if await self._has_work():
                 await self._work()
-        except (Fenced, LedgerClosed):
+        except Fenced, LedgerClosed:
             raise
         except Restart:
             await turn.hand_over()
@@ -185,7 +185,7 @@ class TeamTurn:
             session.status = self._status
         try:
             return await member.driver.run(session, deps)
-        except (Fenced, Restart, LimitReached):
+        except Fenced, Restart, LimitReached:
             raise
         except Exception as error:
             is_unproven = session.streams and not (member.can_stream or session.responses)

@@ -2,17 +2,12 @@
 
 import time
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, TypeVar
 
 from settlement.domain import checks
 from settlement.domain.errors import InvalidArgument
 from settlement.ledger.engine.resources import Resources
 from settlement.store.watcher import EVERYONE
-
-if TYPE_CHECKING:
-    from settlement import AsyncLedger, Ledger
-
-L = TypeVar("L", "Ledger", "AsyncLedger")
+lazy from settlement import AsyncLedger, Ledger
 
 
 class Clock:
@@ -29,7 +24,7 @@ class Clock:
         self._ledgers: list[Resources] = []
         self.set(time.time() if start is None else start)
 
-    def attach(self, ledger: L) -> L:
+    def attach[L: (Ledger, AsyncLedger)](self, ledger: L) -> L:
         """Make a ledger go by this clock from now on.
 
         Args:

@@ -15,6 +15,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+lazy import psycopg
+
+lazy from settlement.store.borrowed import is_mid_transaction
+
 _WRITE = re.compile(
     r"\b(?:INSERT(?: OR \w+)? INTO|REPLACE INTO|DELETE FROM|UPDATE \S+ SET) ?\S*", re.I
 )
@@ -123,10 +127,6 @@ def _precede(owner: type, method: str, hook: Callable[..., None]) -> None:
 
 
 def _watch_psycopg() -> None:
-    import psycopg
-
-    from settlement.store.borrowed import is_mid_transaction
-
     def statement(conn: Any, query: object) -> None:
         _before(conn, str(query), autocommits=conn.autocommit and not is_mid_transaction(conn))
 

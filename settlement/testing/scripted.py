@@ -26,7 +26,7 @@ class Message:
     answers: str | None = None
 
     @classmethod
-    def of(cls, stored: dict[str, Any]) -> "Message":
+    def of(cls, stored: dict[str, Any]) -> Message:
         """The message that an entry of the agent's default transcript holds."""
         return replace(cls(**stored), calls=[ToolCall(**call) for call in stored["calls"]])
 

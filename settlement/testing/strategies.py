@@ -7,7 +7,7 @@ command makes up is new, and every command that takes a key has one, so each can
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from random import Random
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from settlement.domain import Book, commands as c
 from settlement.domain.errors import MissingExtra, Refusal
@@ -30,7 +30,6 @@ START = 1_800_000_000.0
 _SEEDS = st.integers(0, 2**32)
 _PAUSES = [1.0] * 24 + [0.0, 0.0, 40.0, 40.0, 700.0]
 
-T = TypeVar("T")
 Command = c.Command[Any]
 
 
@@ -102,10 +101,10 @@ class _CommandMaker:
         ]
         return self.pick(*recipes)() or self.start_turn() or self.open()
 
-    def pick(self, *options: T) -> T:
+    def pick[T](self, *options: T) -> T:
         return self.random.choice(options)
 
-    def mostly(self, usual: T, *others: T) -> T:
+    def mostly[T](self, usual: T, *others: T) -> T:
         return self.pick(*[usual] * 3 * len(others), *others)
 
     def task(self, fits: Callable[[InvocationState], object]) -> InvocationState | None:

@@ -4,15 +4,12 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from threading import Lock, Thread
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 REST = 9
 """An answer is kept for this many times as long as it took, however many pages ask."""
 
 
-class Cached(Generic[T]):
+class Cached[T]:
     """One answer, made anew in the background when it is asked for and has grown old."""
 
     def __init__(self, make: Callable[[], T]) -> None:

@@ -413,7 +413,7 @@ def test_a_reply_that_a_middleware_rewrites(url, tools, rewrite, disposition, co
 
 @pytest.mark.parametrize("mode", ["immediate", "autocommit", "always in a transaction"])
 def test_the_stock_savers_way_of_committing_does_not_matter(sqlite_url, graph, mode):
-    """Python 3.12 names the last two `autocommit=True` and `autocommit=False`."""
+    """sqlite3 names the last two `autocommit=True` and `autocommit=False`."""
     queue_result(sqlite_url)
     with Ledger(sqlite_url) as ledger:
         conn = sqlite3.connect(sqlite_url, check_same_thread=False, isolation_level=None)

@@ -1,7 +1,6 @@
 """Writes that join a transaction on the application's own connection."""
 
 import sqlite3
-import sys
 from contextlib import AsyncExitStack, closing
 
 import aiosqlite
@@ -271,25 +270,23 @@ async def test_a_savepoint_whose_release_would_commit_is_refused(kind, url):
         assert (await done(ledger.get(result))).state == "queued"
 
 
-if sys.version_info >= (3, 12):
+@each([Kind("sqlite3"), Kind("aiosqlite")])
+@in_a_loop
+async def test_sqlite3s_autocommit_attribute_outranks_its_isolation_level(kind, url):
+    driver = aiosqlite if kind.is_async else sqlite3
+    async with hosted(kind, url) as (ledger, _):
+        chat, result = ledger.agent("chat"), await queued(ledger)
+        conn = await done(driver.connect(url, autocommit=True))
+        with pytest.raises(NotInTransaction):
+            await done(chat.admit(result, message_id="m", conn=conn))
+        await done(conn.close())
 
-    @each([Kind("sqlite3"), Kind("aiosqlite")])
-    @in_a_loop
-    async def test_sqlite3s_autocommit_attribute_outranks_its_isolation_level(kind, url):
-        driver = aiosqlite if kind.is_async else sqlite3
-        async with hosted(kind, url) as (ledger, _):
-            chat, result = ledger.agent("chat"), await queued(ledger)
-            conn = await done(driver.connect(url, autocommit=True))
-            with pytest.raises(NotInTransaction):
-                await done(chat.admit(result, message_id="m", conn=conn))
-            await done(conn.close())
-
-            conn = await done(driver.connect(url, autocommit=False, isolation_level=None))
-            for end, state in [(conn.rollback, "queued"), (conn.commit, "settled")]:
-                await done(chat.admit(result, message_id="m", conn=conn))
-                await done(end())
-                assert (await done(ledger.get(result))).state == state
-            await done(conn.close())
+        conn = await done(driver.connect(url, autocommit=False, isolation_level=None))
+        for end, state in [(conn.rollback, "queued"), (conn.commit, "settled")]:
+            await done(chat.admit(result, message_id="m", conn=conn))
+            await done(end())
+            assert (await done(ledger.get(result))).state == state
+        await done(conn.close())
 
 
 @each([Kind("sqlite3")])

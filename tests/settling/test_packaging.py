@@ -2,10 +2,12 @@
 
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import settlement
 
@@ -29,6 +31,17 @@ def test_the_wheel_holds_both_typed_packages_and_nothing_else(tmp_path):
     assert shipped >= modules | {f"{name}/py.typed" for name in packages}
     assert {name.partition("/")[0] for name in shipped} == set(packages)
     assert b"settlement = settlement.cli" in scripts
+
+
+def test_the_lowest_version_allowed_of_each_library_is_the_one_that_is_tested():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    for_users = [line for name in extras.keys() - {"dev", "bench"} for line in extras[name]]
+    pins = (ROOT / "constraints.txt").read_text().splitlines()
+    for wanted in map(Requirement, project["dependencies"] + for_users):
+        if wanted.name != "settlement":
+            (lowest,) = [bound.version for bound in wanted.specifier if bound.operator == ">="]
+            assert f"{wanted.name}=={lowest}" in pins
 
 
 def test_sqlite_needs_no_extra_and_postgresql_names_its_own(tmp_path):

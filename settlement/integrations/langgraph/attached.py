@@ -3,7 +3,7 @@
 import copy
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, aclosing, contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config, merge_configs
@@ -17,8 +17,6 @@ from settlement.integrations.langgraph.history import last_reply, messages_in
 from settlement.integrations.langgraph.saver import RUN, LedgerSaver
 from settlement.integrations.tools.catalog import Policy
 from settlement.integrations.tools.runs import RunSession
-
-G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
 
 
 class _GraphRun:
@@ -86,7 +84,7 @@ def _blocking_stack() -> Iterator[AsyncExitStack]:
     drive(stack.aclose())
 
 
-def attach(graph: G, policy: Policy, key: str) -> G:
+def attach[G: Pregel[Any, Any, Any, Any]](graph: G, policy: Policy, key: str) -> G:
     """A copy of `graph` of a subclass, since every way to run one ends in `stream` or `astream`."""
     if not isinstance(getattr(graph, "checkpointer", None), LedgerSaver):
         raise InvalidArgument("attach takes a graph compiled with checkpointer=LedgerSaver(ledger)")

@@ -66,7 +66,7 @@ async def repaired(
             place += 1
         answers: list[Any] = [m for m in messages[start:place] if m.id not in made]
         fixed += await _answered(message, answers, answer, made)
-    is_same = len(fixed) == len(messages) and all(map(operator.is_, fixed, messages))
+    is_same = len(fixed) == len(messages) and all(map(operator.is_, fixed, messages, strict=True))
     return None if is_same else fixed
 
 

@@ -42,7 +42,7 @@ class Tip(NamedTuple):
     messages: dict[str, list[Any]]
     """By channel, copies of the messages, since a node may change one in place."""
 
-    def after_storing(self, size: int) -> "Tip":
+    def after_storing(self, size: int) -> Tip:
         is_whole = self.id == self.base
         return self._replace(room=max(size, _LEAST_CHAIN) if is_whole else self.room - size)
 

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -37,8 +37,7 @@ from settlement.integrations.recent import Recent
 from settlement.integrations.tools.queueing import fenced
 from settlement.integrations.tools.runs import RunSession, store
 
-T = TypeVar("T")
-Work = Coroutine[Any, Any, T]
+type Work[T] = Coroutine[Any, Any, T]
 Found = list[CheckpointTuple]
 
 RUN = "__settlement_run"
@@ -156,7 +155,7 @@ class LedgerSaver(BaseCheckpointSaver[str]):
         run = run_of(config)
         return run.agent if run else await fenced(self.ledger.agent(thread_of(config)))
 
-    def _block(self, work: Work[T]) -> T:
+    def _block[T](self, work: Work[T]) -> T:
         if isinstance(self.ledger, Ledger):
             return drive(work)
         if self._loop is None or self._loop is _running_loop():
@@ -164,7 +163,7 @@ class LedgerSaver(BaseCheckpointSaver[str]):
             raise UsageError("this checkpointer is async; use ainvoke, astream or aget_state")
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    async def _await(self, work: Work[T]) -> T:
+    async def _await[T](self, work: Work[T]) -> T:
         if isinstance(self.ledger, Ledger):
             work.close()
             raise UsageError("this checkpointer blocks; use invoke, or give it an AsyncLedger")

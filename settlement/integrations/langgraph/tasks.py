@@ -11,6 +11,7 @@ from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.prebuilt import ToolRuntime
+from langgraph.pregel import Pregel
 from langgraph.types import Overwrite
 
 from settlement import AsyncLedger, Invocation, UsageError
@@ -25,6 +26,10 @@ from settlement.integrations.recent import Recent
 from settlement.integrations.tools import Spec, TaskTools, wording
 from settlement.integrations.tools.catalog import Policy
 from settlement.integrations.tools.runs import RunSession
+lazy from settlement.integrations.langgraph.middleware import (
+    BackgroundTasksMiddleware,
+    TeamMiddleware,
+)
 
 
 def _saver(config: RunnableConfig, *, blocks: bool = False) -> LedgerSaver:
@@ -78,16 +83,11 @@ class BackgroundTasks:
     @cached_property
     def middleware(self) -> Any:
         """For `create_agent`: both the tools and `late_results`."""
-        from settlement.integrations.langgraph.middleware import (
-            BackgroundTasksMiddleware,
-            TeamMiddleware,
-        )
-
         if self._toolset is None:
             return TeamMiddleware(self._tool, self.late_results)
         return BackgroundTasksMiddleware(self.tools, self.late_results)
 
-    def attach(self, graph: attached.G) -> attached.G:
+    def attach[G: Pregel[Any, Any, Any, Any]](self, graph: G) -> G:
         """A copy of a compiled graph, each run of which is a turn of its thread's agent.
 
         A run waits while another has the turn. If it fails, the agent is due again. With None

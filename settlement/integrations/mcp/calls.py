@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from mcp import Client, ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
 from mcp.client import ClientRequestContext
@@ -32,8 +32,6 @@ from settlement.integrations.mcp.records import Record, Records, Terms
 from settlement.integrations.mcp.results import Ending
 from settlement.integrations.mcp.stored import digest
 from settlement.integrations.mcp.wire import Json
-
-T = TypeVar("T")
 
 SAFE_REPEATS = 10
 """How often a call that is safe to repeat is sent with no answer, before it is `lost`."""
@@ -275,7 +273,7 @@ class RemoteCall:
             raise _failed(f"the tool needs {parsed.method}: {response.message}")
         return wire.dump(response)
 
-    async def _request(self, request: Callable[[Client], Awaitable[T]]) -> T:
+    async def _request[T](self, request: Callable[[Client], Awaitable[T]]) -> T:
         """Make a request that is safe to repeat, until the server answers it."""
         began = time.monotonic()
         while True:
@@ -308,7 +306,7 @@ class RemoteCall:
             raise asyncio.CancelledError
 
 
-async def patiently(step: Callable[[], Awaitable[T]]) -> T:
+async def patiently[T](step: Callable[[], Awaitable[T]]) -> T:
     """Outlast the database's absence: the remote task goes on meanwhile."""
     while True:
         with suppress(Unavailable):

@@ -46,7 +46,7 @@ def arguments_of(given: object) -> Json:
             given = json.dumps(dict(given) if isinstance(given, Mapping) else given or {})
         arguments = json.loads(given.strip() or "{}")
         json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         arguments = None
     if not isinstance(arguments, dict):
         raise InvalidArgument("the arguments must be one JSON object")

@@ -16,7 +16,7 @@ class Ending(NamedTuple):
     is_servers: bool = True
 
     @classmethod
-    def of_result(cls, result: Json) -> "Ending":
+    def of_result(cls, result: Json) -> Ending:
         value = value_of(result)
         if not result.get("isError"):
             return cls(Outcome.SUCCEEDED, value)
@@ -25,12 +25,12 @@ class Ending(NamedTuple):
         return cls(Outcome.FAILED, value, Error("ToolError", "the tool reported an error"))
 
     @classmethod
-    def of_error(cls, error: Json) -> "Ending":
+    def of_error(cls, error: Json) -> Ending:
         message = f"{error.get('message')} (code {error.get('code')})"
         return cls(Outcome.FAILED, error.get("data"), Error("MCPError", message))
 
     @classmethod
-    def without_result(cls, outcome: Outcome, reason: str) -> "Ending":
+    def without_result(cls, outcome: Outcome, reason: str) -> Ending:
         return cls(outcome, error=Error(outcome.value, reason), is_servers=False)
 
 
@@ -57,5 +57,5 @@ def _says_the_same(texts: list[str], structured: object) -> bool:
 def _parsed(text: str) -> object:
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text

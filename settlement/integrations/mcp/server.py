@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 from mcp import MCPError
@@ -35,8 +35,6 @@ from settlement.integrations.mcp import execution, wire
 from settlement.integrations.mcp.notifications import Request, TaskNotifications
 from settlement.integrations.mcp.stored import StoredTask, TaskStore, target_of
 from settlement.integrations.tools.toolset import Duration, checked_count, checked_seconds
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 LEASE = 5
 """Seconds for a ledger that the extension opens itself. A killed task runs again after two."""
@@ -115,7 +113,7 @@ class Tasks(Extension):
         self._server: MCPServer[Any] | None = None
         self._is_added = self._has_started = False
 
-    def tool(
+    def tool[F: Callable[..., Any]](
         self,
         server: MCPServer[Any],
         name: str | None = None,

@@ -52,7 +52,7 @@ class StreamedRun:
             async with aclosing(events):
                 async for event in events:
                     yield event
-        except (Exception, asyncio.CancelledError):
+        except Exception, asyncio.CancelledError:
             self.cancel()
             await asyncio.wait([self._task])
             raise

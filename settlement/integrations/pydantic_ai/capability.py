@@ -1,7 +1,5 @@
 """Runs an agent as a turn, gives it the task tools, and saves its conversation as it goes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from copy import copy

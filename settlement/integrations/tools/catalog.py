@@ -52,7 +52,7 @@ class Policy:
         return {**self.subagents, **self.agents, **remote, **commands}
 
     @property
-    def arguments(self) -> "Mapping[str, type[Arguments]]":
+    def arguments(self) -> Mapping[str, type[Arguments]]:
         """The tools on offer. Only remote targets ask questions."""
         return {
             name: model for name, model in ARGUMENTS.items() if self.remote or model is not Answer
@@ -177,7 +177,7 @@ def parse(
 def fields_of(name: str, given: str | Mapping[str, object] | None) -> Mapping[str, object]:
     try:
         fields = json.loads(given.strip() or "{}") if isinstance(given, str) else given or {}
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         fields = None
     if not isinstance(fields, Mapping):
         raise Mistake(f"The arguments of {name} must be one JSON object. Call it again.")

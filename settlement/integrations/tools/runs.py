@@ -30,7 +30,7 @@ from settlement.integrations.tools.session import Reply, ToolSession, admit, lis
 _UNTIL_RESUMED = timedelta(days=365 * 77)
 _UNSETTLED = State.PENDING, State.PRODUCED, State.QUEUED
 
-hosted: ContextVar["RunSession | None"] = ContextVar("settlement_hosted", default=None)
+hosted: ContextVar[RunSession | None] = ContextVar("settlement_hosted", default=None)
 """A run that its host has begun and will end. An adapter that runs its agent uses it as it is."""
 
 
@@ -61,7 +61,7 @@ class RunSession(ToolSession):
         ledger: Ledger | AsyncLedger,
         name: str,
         prompted: bool,
-    ) -> "RunSession":
+    ) -> RunSession:
         """Take or join the agent's turn. The run lasts until `stack` closes."""
         if (run := hosted.get()) and run.ledger is ledger and run.agent.name == name:
             return run

@@ -135,7 +135,7 @@ class ToolSession:
     async def call(self, name: str, given: str | Mapping[str, object] | None, key: str) -> Reply:
         try:
             return await self._carry_out(name, given, storable_key(key))
-        except (UnknownInvocation, NotOwner):
+        except UnknownInvocation, NotOwner:
             # One answer for both, which tells nothing of other conversations.
             advice = "That is not the id of a task of yours. Copy ids whole; task_list shows all."
             text = f"{advice}\n{await self.digest(self._room(advice))}".strip()

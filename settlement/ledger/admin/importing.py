@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from itertools import groupby, islice
-from typing import IO, TYPE_CHECKING
+from typing import IO
 from zlib import crc32
+
+lazy from eventsourcing.persistence import Cipher
 
 from settlement.concurrency.runtime import drive
 from settlement.domain.errors import CorruptLedger, UnsupportedFormat, WrongKey
@@ -29,9 +31,6 @@ from settlement.store.scan import PAGE, Progress, Row, fetch, reported
 from settlement.store.session import Changes, Session
 from settlement.store.watcher import EVERYONE
 
-if TYPE_CHECKING:
-    from eventsourcing.persistence import Cipher
-
 # The years 1 to 9999 in any time zone, in seconds. Every float in an event is a time or a duration.
 _EARLIEST, _LATEST = -62_135_596_800 - 86_400, 253_402_300_799
 
@@ -55,7 +54,7 @@ def import_(engine: Engine, file: IO[bytes], progress: Progress | None = None) -
     return load(engine, open_export(file, engine.codec.cipher), progress)
 
 
-def open_export(file: IO[bytes], cipher: "Cipher | None") -> Export:
+def open_export(file: IO[bytes], cipher: Cipher | None) -> Export:
     """Refuse, by its header, a file that is not for this release or this cipher."""
     archive.check_binary(file, "readline", "rb")
     export = archive.read(file)

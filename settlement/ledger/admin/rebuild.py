@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from projections import rows
-from settlement.concurrency.runtime import T, drive
+from settlement.concurrency.runtime import drive
 from settlement.domain.errors import CorruptLedger, NestedTransaction, RetryTransaction
 from settlement.domain.states import AgentState, InvocationState
 from settlement.ledger.audit.findings import Finding, Problem
@@ -123,7 +123,7 @@ def build_views(
     return repair.damage
 
 
-def commit(engine: Engine, job: Job[T]) -> T:
+def commit[T](engine: Engine, job: Job[T]) -> T:
     """Run a job of maintenance as a command is run: waiting for one agent, it holds no other."""
     return drive(engine.persist(lambda left: engine.resources.backend.write(job, left)))
 

@@ -4,14 +4,13 @@ The first commit makes the new key the ledger's, so that nothing more is written
 and keeps the old secret to mark the rekey as unfinished. Each later commit says how far it came.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from settlement.concurrency.runtime import T, drive
+lazy from eventsourcing.persistence import Cipher
+
+from settlement.concurrency.runtime import drive
 from settlement.domain.errors import WrongKey
 from settlement.ledger.admin import erasure
 from settlement.ledger.admin.rebuild import check_alone, commit
@@ -21,9 +20,6 @@ from settlement.store.body_codec import BodyCodec
 from settlement.store.bulk import Inserter
 from settlement.store.scan import Progress, Row, fetch
 from settlement.store.session import Session
-
-if TYPE_CHECKING:
-    from eventsourcing.persistence import Cipher
 
 PAGE = 200
 
@@ -46,7 +42,7 @@ def rekey(engine: Engine, cipher: Cipher, progress: Progress | None = None) -> R
     body_codec.checked_cipher(cipher)
     codec, count = engine.codec, 0
 
-    def step(work: Callable[[Session], T]) -> T:
+    def step[T](work: Callable[[Session], T]) -> T:
         async def job(session: Session) -> T:
             await session.begin_ddl()  # One rekey at a time.
             return work(session)

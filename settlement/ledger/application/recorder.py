@@ -15,7 +15,7 @@ from eventsourcing.persistence import (
     Subscription,
 )
 
-from settlement.concurrency.runtime import T, drive
+from settlement.concurrency.runtime import drive
 from settlement.domain.errors import LedgerClosed
 from settlement.domain.identity import LEDGER
 from settlement.ledger.audit.following import PAGE, Follower
@@ -90,7 +90,7 @@ class Recorder(ApplicationRecorder):
     ) -> Subscription[ApplicationRecorder]:
         return _Subscription(self, gt, topics)
 
-    def _read(self, job: Job[T]) -> T:
+    def _read[T](self, job: Job[T]) -> T:
         return drive(self.engine.read(job))
 
 

@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 from projections import trail
 from projections.trail import TrailEntry
-from settlement.concurrency.runtime import Operation, T
+from settlement.concurrency.runtime import Operation
 from settlement.domain.checks import shown
 from settlement.domain.errors import InvalidArgument, Unavailable
 from settlement.domain.identity import agent_id, checked_name, family
@@ -29,7 +28,6 @@ HELD_BACK = 0.01
 MAX_STATES = 10_000
 """How many unsettled invocations a reader keeps, to spare replaying them for each new event."""
 
-A = TypeVar("A")
 
 Agents = str | Iterable[str] | None
 
@@ -106,7 +104,7 @@ class Follower:
         records, self.cursor.position = await self._read(self.cursor.read, limit)
         return records
 
-    def _read(self, job: Callable[[Session, A], Operation[T]], given: A) -> Operation[T]:
+    def _read[A, T](self, job: Callable[[Session, A], Operation[T]], given: A) -> Operation[T]:
         database = self._engine.database
         return self._engine.persist(lambda left: database.read(lambda s: job(s, given), left))
 
@@ -137,7 +135,7 @@ class Follower:
     async def next_records(self, timeout: float) -> list[Record]:
         return await self._watch.during(self._wait(self.records, timeout))
 
-    async def _wait(self, read: Callable[[int], Operation[list[T]]], timeout: float) -> list[T]:
+    async def _wait[T](self, read: Callable[[int], Operation[list[T]]], timeout: float) -> list[T]:
         give_up = time.monotonic() + timeout
         while not self.stopped:
             try:

@@ -1,20 +1,15 @@
 """Offers the metrics to OpenTelemetry."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+
+lazy from opentelemetry.metrics import CallbackOptions, MeterProvider
 
 from projections.metrics import FAMILIES, Family, Metrics
 from settlement.domain.errors import MissingExtra
 from settlement.ledger.audit.measuring import measure
-
-if TYPE_CHECKING:
-    from opentelemetry.metrics import CallbackOptions, MeterProvider
-
-    from settlement.ledger.api.aio.ledger import AsyncLedger
-    from settlement.ledger.api.sync.ledger import Ledger
+lazy from settlement.ledger.api.aio.ledger import AsyncLedger
+lazy from settlement.ledger.api.sync.ledger import Ledger
 
 
 def export_metrics(ledger: Ledger | AsyncLedger, provider: MeterProvider | None = None) -> None:

@@ -8,7 +8,7 @@ time, in flat memory.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from projections import rows
 from settlement.concurrency.runtime import drive
@@ -27,8 +27,6 @@ from settlement.store.pruned import FINGERPRINTS, PrunedStream
 from settlement.store.scan import PAGE, Cursor, Progress, Row
 from settlement.store.session import Session
 
-S = TypeVar("S")
-
 FIRST, LAST = "", "g"
 """Bounds that lie before and after every family."""
 
@@ -42,7 +40,7 @@ class Families(NamedTuple):
     last: str = LAST
 
     @classmethod
-    def of(cls, id: str) -> "Families":
+    def of(cls, id: str) -> Families:
         return cls(family(id), family(id) + LAST)
 
     def ids(self, prefix: str) -> dict[str, str]:
@@ -194,7 +192,7 @@ class LogCheck:
 
         return map(Finding, findings.check_bodies(id, slots, stored, is_sound))
 
-    def _fold(
+    def _fold[S](
         self,
         key: bytes,
         state: S,

@@ -104,7 +104,7 @@ class LongTrail(Sequence[TrailEntry]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, list | LongTrail):
             return NotImplemented
-        return len(self) == len(other) and all(map(eq, self, other))
+        return len(self) == len(other) and all(map(eq, self, other, strict=True))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (), None, iter(self)

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from settlement.concurrency.cleanup import with_cleanup
-from settlement.concurrency.runtime import Operation, Runtime, T
+from settlement.concurrency.runtime import Operation, Runtime
 from settlement.domain.errors import Unavailable
 from settlement.domain.identity import family
 from settlement.ledger.engine.unit_of_work import UnitOfWork
@@ -37,7 +37,7 @@ class CommandBatcher:
         self._alone: dict[str, object] = {}
         self._batches: dict[str, GroupCommit] = {}
 
-    def write(self, agent: str, command: Command[T], timeout: float) -> Operation[T]:
+    def write[T](self, agent: str, command: Command[T], timeout: float) -> Operation[T]:
         """`agent` is the part of an id that an agent and its invocations share."""
 
         async def alone_or_batched() -> T:

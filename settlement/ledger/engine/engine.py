@@ -1,7 +1,5 @@
 """Runs reads and commands: on which connection, in whose transaction, and again if need be."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -11,7 +9,7 @@ from typing import Any
 
 from projections.printed import Printed
 from settlement.concurrency import forks
-from settlement.concurrency.runtime import Blocking, Operation, Runtime, T, drive
+from settlement.concurrency.runtime import Blocking, Operation, Runtime, drive
 from settlement.concurrency.scope import Begin, End, Scope
 from settlement.concurrency.semaphore import SemaphorePerKey
 from settlement.domain.errors import (
@@ -44,7 +42,7 @@ OPENING_TIMEOUT = 2.0
 log = logging.getLogger("settlement")
 
 
-async def with_public_errors(operation: Operation[T]) -> T:
+async def with_public_errors[T](operation: Operation[T]) -> T:
     """The store tells kinds of `Unavailable` apart, for which users have no use and no name."""
     try:
         return await operation
@@ -77,7 +75,7 @@ class Engine:
     def watch(self, *topics: str) -> Watch:
         return Watch(self.resources.watcher, topics, self.runtime.signal())
 
-    async def read(self, job: Job[T], timeout: float = MAX_WAIT) -> T:
+    async def read[T](self, job: Job[T], timeout: float = MAX_WAIT) -> T:
         """Run a job that only reads. Within `ledger.transaction()`, it sees that one's writes."""
         if block := self.callers_block():
             return await job(block.transaction.session)
@@ -93,7 +91,7 @@ class Engine:
             self._held = await self.persist(read, timeout)
         return self._held
 
-    async def write(
+    async def write[T](
         self,
         command: Command[T],
         conn: object = None,
@@ -125,7 +123,7 @@ class Engine:
             return await self._batcher.write(family(lane), command, timeout)
         return await self._commit(command, timeout, impatient)
 
-    def _write_on(
+    def _write_on[T](
         self, conn: object, command: Command[T], timeout: float
     ) -> Operation[tuple[T] | None]:
         """Join the application's transaction, one task at a time; None if `conn` has none."""
@@ -141,7 +139,7 @@ class Engine:
 
         return self._borrowed.run(id(conn), join, timeout, still_writing, self.runtime.signal)
 
-    async def _commit(self, command: Command[T], timeout: float, impatient: bool) -> T:
+    async def _commit[T](self, command: Command[T], timeout: float, impatient: bool) -> T:
         write = Write(self.resources, command)
 
         def attempt(left: float) -> Operation[T]:
@@ -152,7 +150,7 @@ class Engine:
         write.announce()
         return answer
 
-    async def persist(
+    async def persist[T](
         self,
         work: Callable[[float], Operation[T]],
         timeout: float = MAX_WAIT,
@@ -176,7 +174,7 @@ class Engine:
 
     # Leases.
 
-    async def take_leases(
+    async def take_leases[T](
         self, leases: Sequence[Lease], starting: Command[T], *, impatient: bool = False
     ) -> T:
         """Commit the start of turns or attempts. Even after an interrupt, `release` each."""
@@ -284,13 +282,13 @@ class SyncEngine(Engine):
                 resources.close()
                 raise
 
-    def run(self, operation: Operation[T]) -> T:
+    def run[T](self, operation: Operation[T]) -> T:
         return drive(with_public_errors(operation))
 
-    def scope(self, begin: Begin[T], end: End) -> Scope[T]:
+    def scope[T](self, begin: Begin[T], end: End) -> Scope[T]:
         return Scope(lambda: with_public_errors(begin()), lambda e: with_public_errors(end(e)))
 
-    def call(self, work: Callable[[SyncEngine], T]) -> T:
+    def call[T](self, work: Callable[[SyncEngine], T]) -> T:
         """Run work that exists only in blocking form."""
         self.resources.check_open()
         return work(self)

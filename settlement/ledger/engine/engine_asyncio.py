@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from settlement.concurrency.runtime import Operation, T
+from settlement.concurrency.runtime import Operation
 from settlement.concurrency.runtime_asyncio import Asyncio, LoopSignal
 from settlement.concurrency.scope import Begin, End
 from settlement.concurrency.scope_asyncio import AsyncScope
@@ -13,15 +13,13 @@ from settlement.ledger.engine.resources import Resources
 from settlement.store.group_commit_asyncio import AsyncGroupCommit
 from settlement.store.session import Backend, Database
 from settlement.store.sqlite.database import SQLite
+lazy from settlement.store.postgres.database import Postgres
+lazy from settlement.store.sqlite.database_asyncio import AsyncSQLite
 
 
 def _for_asyncio(backend: Backend) -> Database:
     if isinstance(backend, SQLite):
-        from settlement.store.sqlite.database_asyncio import AsyncSQLite
-
         return AsyncSQLite(backend)
-    from settlement.store.postgres.database import Postgres
-
     assert isinstance(backend, Postgres)
     return backend.for_runtime(Asyncio())
 
@@ -37,7 +35,7 @@ class AsyncEngine(Engine):
         super().__init__(resources, database, Asyncio(), AsyncGroupCommit)
         self._opening = Semaphore()
 
-    async def run(self, operation: Operation[T]) -> T:
+    async def run[T](self, operation: Operation[T]) -> T:
         if not self.resources.opened:
             try:
                 await self.open()
@@ -46,10 +44,10 @@ class AsyncEngine(Engine):
                 raise
         return await with_public_errors(operation)
 
-    def scope(self, begin: Begin[T], end: End) -> AsyncScope[T]:
+    def scope[T](self, begin: Begin[T], end: End) -> AsyncScope[T]:
         return AsyncScope(lambda: self.run(begin()), lambda error: with_public_errors(end(error)))
 
-    async def call(self, work: Callable[[SyncEngine], T]) -> T:
+    async def call[T](self, work: Callable[[SyncEngine], T]) -> T:
         """Run work that exists only in blocking form, in a thread."""
         await self.open()
         return await asyncio.to_thread(work, SyncEngine(self.resources))

@@ -1,10 +1,9 @@
 """What one open ledger has only one of, whichever handles and threads use it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+
+lazy from eventsourcing.persistence import Cipher
 
 from settlement.concurrency.runtime import drive
 from settlement.domain.errors import MissingExtra, NotALedger, UnsupportedFormat, WrongKey
@@ -21,9 +20,9 @@ from settlement.store.scan import Progress
 from settlement.store.session import Backend, Session, ledger_closed
 from settlement.store.sqlite.database import SQLite
 from settlement.store.watcher import Watcher
-
-if TYPE_CHECKING:
-    from eventsourcing.persistence import Cipher
+lazy from settlement.ledger.admin.adoption import adopt_all
+lazy from settlement.ledger.admin.migration import convert
+lazy from settlement.ledger.engine.engine import SyncEngine
 
 
 def _backend(location: Location) -> Backend:
@@ -91,17 +90,12 @@ class Resources:
         )
         self.opened = True
         if self.adapter_tables and "adopted" not in meta and not self.codec.locked:
-            from settlement.ledger.admin.adoption import adopt_all
-            from settlement.ledger.engine.engine import SyncEngine
-
             drive(adopt_all(SyncEngine(self), may_drop=self._create))
 
     async def _migrate(self, session: Session, progress: Progress | None) -> dict[str, str]:
         """One transaction, so that a crash leaves the ledger as it was."""
         meta = await schema.migrate(session, self.backend.dialect, repr(self.location))
         if "converting" in meta:
-            from settlement.ledger.admin.migration import convert
-
             convert(session, await self.clock.now(session), progress, may_drop=self._create)
         return meta
 

@@ -1,19 +1,17 @@
 """Log lines and OpenTelemetry spans for what a command wrote. Neither holds any body."""
 
-from __future__ import annotations
-
 import logging
 import sys
 import time
 from collections.abc import Iterable, Mapping
 from operator import attrgetter
-from typing import TYPE_CHECKING
+
+lazy from opentelemetry import context, trace
+lazy from opentelemetry.trace import Span
+lazy from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from settlement.domain.states import InvocationState
 from settlement.store.log import EventRow
-
-if TYPE_CHECKING:
-    from opentelemetry.trace import Span
 
 log = logging.getLogger("settlement")
 
@@ -43,9 +41,6 @@ class Tracing:
     """The spans of one command. `Opened` stores its span's id, and the later ones link to it."""
 
     def __init__(self) -> None:
-        from opentelemetry import context, trace
-        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-
         self._trace, self._w3c = trace, TraceContextTextMapPropagator()
         self._tracer = trace.get_tracer("settlement")
         # Taken now, since the command may be run by another thread.

@@ -4,20 +4,20 @@ import os
 from contextvars import ContextVar
 from typing import Any
 
-from settlement.concurrency.runtime import Runtime, T
+from settlement.concurrency.runtime import Runtime
 from settlement.concurrency.semaphore import Semaphore
 from settlement.domain.errors import NotInTransaction, StorageError, Unavailable
 from settlement.ledger.engine.resources import Resources
 from settlement.ledger.engine.write import Command, Write
 from settlement.store.session import MAX_WAIT, Transaction
 
-entered_blocks: ContextVar[tuple["TransactionBlock", ...]] = ContextVar("blocks", default=())
+entered_blocks: ContextVar[tuple[TransactionBlock, ...]] = ContextVar("blocks", default=())
 """The blocks that were open where this task or thread began, and those that it has entered."""
 
 _MARK = "settlement_block"
 
 
-def block_of(conn: object) -> "TransactionBlock | None":
+def block_of(conn: object) -> TransactionBlock | None:
     """The last block that was given this connection."""
     return getattr(conn, _MARK, None)
 
@@ -60,7 +60,7 @@ class TransactionBlock:
         entered_blocks.set((*[outer for outer in entered_blocks.get() if not outer.ended], self))
         return self.transaction.connection
 
-    async def write(self, command: Command[T]) -> T:
+    async def write[T](self, command: Command[T]) -> T:
         async def join() -> T:
             if self.left or self.ended or not self.transaction.is_open:
                 raise NotInTransaction(

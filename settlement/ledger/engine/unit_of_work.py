@@ -1,7 +1,7 @@
 """Loads the part of the ledger that a command needs into a `Book`, and saves what it decides."""
 
 from collections.abc import Sequence
-from typing import TypeVar, assert_never
+from typing import assert_never
 
 from projections import rows
 from settlement.domain import Book, Missing, Part, agent as agents, events as e
@@ -18,8 +18,6 @@ from settlement.store import body_codec, history, log, queries
 from settlement.store.body_codec import StoredBody
 from settlement.store.session import Changes, Rows, Session
 from settlement.store.watcher import DUE
-
-A = TypeVar("A")
 
 
 class Stale(Exception):
@@ -53,7 +51,7 @@ class UnitOfWork:
     def agent_ids(self) -> list[str]:
         return [agent_id(name) for name in self.book.agents]
 
-    async def handle(self, command: Command[A], *bodies: StoredBody) -> A:
+    async def handle[A](self, command: Command[A], *bodies: StoredBody) -> A:
         """Have the book decide a command. `bodies` are the stored forms of the values in it."""
         while True:
             try:

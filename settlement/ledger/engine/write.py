@@ -1,11 +1,10 @@
 """Gets one command saved, however the races go."""
 
 from collections.abc import Callable
-from typing import Generic
 
 from pydantic_core import PydanticSerializationError
 
-from settlement.concurrency.runtime import Operation, T
+from settlement.concurrency.runtime import Operation
 from settlement.domain.errors import CorruptLedger, Refusal
 from settlement.ledger.engine import telemetry
 from settlement.ledger.engine.resources import Resources
@@ -13,10 +12,10 @@ from settlement.ledger.engine.unit_of_work import Stale, UnitOfWork
 from settlement.store import history
 from settlement.store.session import Session
 
-Command = Callable[[UnitOfWork], Operation[T]]
+type Command[T] = Callable[[UnitOfWork], Operation[T]]
 
 
-class Write(Generic[T]):
+class Write[T]:
     """Tries a command on a guess, then on a read, then under locks, until it is saved."""
 
     def __init__(self, resources: Resources, command: Command[T]) -> None:
@@ -74,7 +73,7 @@ class Write(Generic[T]):
                 answer = await self._command(unit)
             except Stale:
                 pass
-            except (Refusal, CorruptLedger):
+            except Refusal, CorruptLedger:
                 # The application's transaction may be reading an old snapshot; a lock tells.
                 unproven = session.borrowed and not locked.issuperset(unit.agent_ids)
                 if not (unit.guessed or unproven):

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 from projections.views import Invocation
-from settlement.concurrency.runtime import T
 from settlement.concurrency.signals import catch_sigterm, release_sigterm, termination
 from settlement.domain import commands as c
 from settlement.domain.answers import Receipt
@@ -49,7 +48,7 @@ class AttemptLease:
         self._withdrawn = True
         self.lease.lose()
 
-    async def begin(self, handle: T) -> T:
+    async def begin[T](self, handle: T) -> T:
         """Start the attempt for a `with` block, which gets `handle`."""
         engine = self._engine
         if await engine.enclosing_block(None):
@@ -151,7 +150,7 @@ async def claim(
         for hold in holds:
             try:
                 await unit.handle(c.StartAttempt(id=hold.id, attempt=hold.lease.token, lease=lease))
-            except (AlreadyRunning, AlreadyEnded):
+            except AlreadyRunning, AlreadyEnded:
                 if not among_workers:
                     raise
         started = [hold for hold in holds if unit.tasks[hold.id].work.attempt == hold.lease.token]

@@ -1,6 +1,6 @@
 """An agent, or one of its turns, as the operations see it."""
 
-from settlement.concurrency.runtime import Operation, T
+from settlement.concurrency.runtime import Operation
 from settlement.domain.commands import Command
 from settlement.domain.identity import agent_id
 from settlement.domain.ownership import Requester
@@ -16,6 +16,6 @@ class Caller:
         self.name, self.turn = requester.agent, requester.turn
         self.id = agent_id(self.name)
 
-    def send(self, command: Command[T], conn: object) -> Operation[T]:
+    def send[T](self, command: Command[T], conn: object) -> Operation[T]:
         """Have one command decided and saved."""
         return self.engine.write(lambda unit: unit.handle(command), conn)

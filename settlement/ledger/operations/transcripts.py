@@ -21,6 +21,7 @@ from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.ledger.operations.caller import Caller
 from settlement.store import adapter_tables, queries, transcripts
 from settlement.store.session import Session
+lazy from settlement.ledger.admin.adoption import adopt
 
 MAX_KEY = 250
 """Characters of a name or key. PostgreSQL must fit both into one index entry."""
@@ -139,8 +140,6 @@ async def clear(caller: Caller, name: str, conn: object) -> None:
 async def _adopt(caller: Caller, name: str) -> None:
     """Bring in, or refuse, a conversation that format 1 left in tables which ledgers share."""
     if (table := adapter_tables.TRANSCRIPTS.get(name)) in caller.engine.resources.adapter_tables:
-        from settlement.ledger.admin.adoption import adopt
-
         await adopt(caller.engine, table, caller.name)
 
 

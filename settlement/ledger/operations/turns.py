@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from projections import rows, views
 from projections.views import ParkedWait, Wake
-from settlement.concurrency.runtime import T
 from settlement.domain import commands as c, events as e
 from settlement.domain.errors import CorruptLedger, InvalidArgument, NestedTransaction, Unavailable
 from settlement.domain.identity import checked_name
@@ -65,7 +64,7 @@ class TurnLease:
         requester = Requester(agent.name, start.turn, start.bound_to, start.work_item)
         self.caller = Caller(engine, requester)
 
-    async def begin(self, make_handle: Callable[[Caller, TurnContext], T]) -> T:
+    async def begin[T](self, make_handle: Callable[[Caller, TurnContext], T]) -> T:
         if await self._engine.enclosing_block(None):
             raise NestedTransaction("start the turn first, and ledger.transaction() inside it")
         begun = await self._engine.take_leases([self._lease], self._take_agent)

@@ -26,7 +26,7 @@ class LiveOutput:
         self.capture.add(chunk)
         self.printed_at = self.engine.clock.estimate()
 
-    def note(self) -> "Note":
+    def note(self) -> Note:
         note = Note(self)
         self.may_be_stored = True
         return note

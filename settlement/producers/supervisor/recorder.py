@@ -5,19 +5,17 @@ import pickle
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
-from settlement.concurrency.runtime import Operation, T, drive
+from settlement.concurrency.runtime import Operation, drive
 from settlement.domain.errors import RetryTransaction, SettlementError, Unavailable
 from settlement.ledger.engine.engine import Command, SyncEngine
 from settlement.ledger.engine.resources import Resources
 from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.producers.supervisor.live import LiveOutput
 from settlement.producers.supervisor.orders import LedgerSettings
-
-if TYPE_CHECKING:
-    from settlement.store.postgres.database import Postgres
+lazy from settlement.store.postgres.database import Postgres
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.5
 _BATCH_BYTES = 512 * 1024
@@ -29,7 +27,7 @@ Waiting = deque[tuple[LiveOutput, asyncio.Event]]
 class _ImpatientEngine(SyncEngine):
     """Waits for no agent that is held, since the other agents' commands would wait too."""
 
-    async def write(self, command: Command[T], conn: object = None, **_: Any) -> T:
+    async def write[T](self, command: Command[T], conn: object = None, **_: Any) -> T:
         return await super().write(command, impatient=True)
 
 
@@ -76,7 +74,7 @@ class Recorder:
             await self._in_thread(self.engine.close)
         self._thread.shutdown(wait=False)
 
-    async def write(
+    async def write[T](
         self,
         agent: str,
         operation: Callable[[], Operation[T]],
@@ -88,7 +86,7 @@ class Recorder:
             while True:
                 try:
                     return await self._in_thread(lambda: drive(operation()))
-                except (Unavailable, RetryTransaction):
+                except Unavailable, RetryTransaction:
                     if give_up():
                         raise
                 await asyncio.sleep(pause)
@@ -143,5 +141,5 @@ class Recorder:
     def _turn_of(self, agent: str) -> asyncio.Lock:
         return self._agents.setdefault(agent, asyncio.Lock())
 
-    def _in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
+    def _in_thread[T](self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._thread, work)

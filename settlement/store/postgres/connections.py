@@ -4,7 +4,7 @@ import time
 from functools import partial
 
 from settlement.concurrency.cleanup import with_cleanup
-from settlement.concurrency.runtime import Operation, Runtime, T
+from settlement.concurrency.runtime import Operation, Runtime
 from settlement.concurrency.semaphore import Semaphore, SemaphorePerKey
 from settlement.concurrency.slots import without_slot
 from settlement.domain.errors import Unavailable
@@ -58,10 +58,10 @@ class Connections:
     def start_afresh(self) -> None:
         self._queues, self._lock_waiters = SemaphorePerKey(), Semaphore(LOCK_WAITERS)
 
-    def read(self, job: Job[T], timeout: float | None = None) -> Operation[T]:
+    def read[T](self, job: Job[T], timeout: float | None = None) -> Operation[T]:
         return self._run(job, timeout, QUICK, writes=False)
 
-    async def write(
+    async def write[T](
         self, job: Job[T], timeout: float | None = None, *, impatient: bool = False
     ) -> T:
         if timeout is None:
@@ -87,7 +87,7 @@ class Connections:
             self.held.note(agent)
         return agent
 
-    def _queue_for(self, agent: str, job: Job[T], give_up: float) -> Operation[T]:
+    def _queue_for[T](self, agent: str, job: Job[T], give_up: float) -> Operation[T]:
         """Run the job once it has the agent. Of its writers, only the first takes a connection."""
 
         def remaining() -> float:
@@ -117,7 +117,7 @@ class Connections:
         signal = self._runtime.signal
         return self._queues.run(agent, first_in_line, remaining(), too_late, signal)
 
-    async def _run(
+    async def _run[T](
         self,
         job: Job[T],
         timeout: float | None,

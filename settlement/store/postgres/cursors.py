@@ -28,7 +28,7 @@ class Cursors:
         self._cursor = kind(connection, row_factory=tuple_row)
 
     @classmethod
-    def kept_with(cls, connection: Any, timeout: float | None) -> "Cursors":
+    def kept_with(cls, connection: Any, timeout: float | None) -> Cursors:
         """The one driver of a pooled connection. A new cursor costs a tenth of a statement."""
         if not (driver := getattr(connection, "settlement_driver", None)):
             driver = connection.settlement_driver = cls(connection)

@@ -30,7 +30,7 @@ _STILL_OPEN = "SELECT w.value FROM {ids} WHERE pg_xact_status(w.value::xid8) = '
 
 log = logging.getLogger("settlement")
 
-_notifiers: "WeakSet[Notifier]" = WeakSet()
+_notifiers: WeakSet[Notifier] = WeakSet()
 
 
 class Notifier:

@@ -1,6 +1,5 @@
 """Lends connections from a `psycopg_pool` pool, fairly and within a timeout."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +10,7 @@ from psycopg.pq import TransactionStatus
 from psycopg_pool import PoolClosed, PoolTimeout
 
 from settlement.concurrency import forks
-from settlement.concurrency.runtime import Blocking, Operation, Runtime, T, resolved
+from settlement.concurrency.runtime import Blocking, Operation, Runtime, resolved
 from settlement.concurrency.semaphore import Permit, Semaphore
 from settlement.domain.errors import StorageError, Unavailable
 from settlement.store.postgres.cursors import Cursors
@@ -34,7 +33,7 @@ class Loan(Permit):
     in_order = False
     """False after an interrupt, which may have left the connection or its pool in any state."""
 
-    async def use(self, work: Operation[T]) -> T:
+    async def use[T](self, work: Operation[T]) -> T:
         self.in_order = False
         try:
             answer = await work
@@ -100,7 +99,7 @@ class Pool:
             try:
                 await self._get_connection(loan)
                 return loan.connection
-            except (PoolTimeout, PoolClosed):
+            except PoolTimeout, PoolClosed:
                 if time.monotonic() >= give_up:
                     raise self._failure or Unavailable(
                         f"could not connect to PostgreSQL within {timeout:.3g} s"
@@ -111,15 +110,8 @@ class Pool:
         """Wait briefly, since only a new request makes the pool try to connect again."""
         if self._blocking:
             loan.connection = loan.source.getconn(0.25)
-            return
-        task = asyncio.current_task()
-        cancellations = task.cancelling() if task else 0
-        try:
+        else:
             loan.connection = await loan.source.getconn(0.25)
-        finally:
-            # On Python 3.11, the pool's wait drops a cancellation that comes with its connection.
-            if task and task.cancelling() > cancellations:
-                raise asyncio.CancelledError
 
     async def _put_connection(self, loan: Loan) -> None:
         """In one step, so that at any line either the loan has it or the pool does."""
@@ -177,7 +169,7 @@ class Pool:
             try:
                 connection, self._failure = await self._connect(), None
                 return connection
-            except (KeyboardInterrupt, SystemExit):  # It ends the task that makes connections.
+            except KeyboardInterrupt, SystemExit:  # It ends the task that makes connections.
                 self._pools.retire(await self._pools.current())
                 raise
             except Unavailable as error:

@@ -27,7 +27,7 @@ _LOOP_SHUTDOWN = 5.0
 Connect = Callable[[], Operation[Any]]
 
 _inherited: list[object] = []  # A forked child must not close its parent's connections.
-_blocking: "weakref.WeakSet[BlockingPools]" = weakref.WeakSet()
+_blocking: weakref.WeakSet[BlockingPools] = weakref.WeakSet()
 _closers: set[asyncio.Task[Any]] = set()
 
 

@@ -132,7 +132,7 @@ def statement(
             values += chain(*rows)
             shape.append((name, len(rows)))
         else:
-            values += map(_array, columns, zip(*rows, strict=True))
+            values += map(_array, columns, zip(*rows, strict=True), strict=True)
             shape.append((name, 0))
         if name in extras:
             values.append(extras[name])

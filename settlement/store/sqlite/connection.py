@@ -13,7 +13,7 @@ from pathlib import Path
 from weakref import WeakSet
 
 from settlement.concurrency.cleanup import with_cleanup
-from settlement.concurrency.runtime import Operation, T, drive
+from settlement.concurrency.runtime import Operation, drive
 from settlement.concurrency.semaphore import Permit, Semaphore
 from settlement.domain.errors import StorageError
 from settlement.store.session import MAX_WAIT, Job, Locked, ledger_closed
@@ -23,8 +23,8 @@ from settlement.store.sqlite.session import Sqlite3Driver, SQLiteSession, transl
 BUSY_TIMEOUT = 0.1
 """Seconds that SQLite itself waits for a lock. Between its waits, timeouts and Ctrl-C work."""
 
-_connections: "WeakSet[LockedConnection]" = WeakSet()
-_held_for_fork: list[tuple["LockedConnection", Permit]] = []
+_connections: WeakSet[LockedConnection] = WeakSet()
+_held_for_fork: list[tuple[LockedConnection, Permit]] = []
 _forking = threading.Lock()
 _unsafe_paths: set[str] = set()
 
@@ -47,7 +47,7 @@ def connect(path: str, busy_timeout: float = BUSY_TIMEOUT) -> sqlite3.Connection
     return connection
 
 
-def until_unlocked(work: Callable[[], T], timeout: float) -> T:
+def until_unlocked[T](work: Callable[[], T], timeout: float) -> T:
     """Call `work` until the file's lock lets it through, and translate its errors."""
     give_up = time.monotonic() + timeout
     while True:
@@ -77,7 +77,7 @@ class LockedConnection:
         with _forking:
             _connections.add(self)
 
-    def read(self, job: Job[T], timeout: float = MAX_WAIT) -> Operation[T]:
+    def read[T](self, job: Job[T], timeout: float = MAX_WAIT) -> Operation[T]:
         """Run a job that only reads, again if it meets a lock."""
         permit = Permit()
 

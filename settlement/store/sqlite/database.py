@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Literal
 
-from settlement.concurrency.runtime import Operation, T, drive
+from settlement.concurrency.runtime import Operation, drive
 from settlement.concurrency.semaphore import Permit
 from settlement.domain.errors import SettlementError, StorageError
 from settlement.store.group_commit import GroupCommit, Member
@@ -46,13 +46,13 @@ class SQLite:
         for connection in (self.writer, *self._readers):
             connection.file = self.file
 
-    def read(self, job: Job[T], timeout: float | None = None) -> Operation[T]:
+    def read[T](self, job: Job[T], timeout: float | None = None) -> Operation[T]:
         reader = self._readers[0]
         if reader.lock.queue:
             reader = min(self._readers, key=lambda reader: len(reader.lock.queue))
         return reader.read(job, timeout or MAX_WAIT)
 
-    def write(
+    def write[T](
         self, job: Job[T], timeout: float | None = None, *, impatient: bool = False
     ) -> Operation[T]:
         return self._group.submit(job, timeout or MAX_WAIT)
@@ -114,7 +114,7 @@ class SQLite:
         return ()
 
     @property
-    def for_leases(self) -> "SQLite":
+    def for_leases(self) -> SQLite:
         """Renewals need the one lock, so the next shared commit is as soon as they can come."""
         return self
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import aiosqlite
 
-from settlement.concurrency.runtime import Operation, T, drive
+from settlement.concurrency.runtime import Operation, drive
 from settlement.concurrency.runtime_asyncio import Asyncio, LoopSignal
 from settlement.concurrency.semaphore import Permit, Semaphore
 from settlement.domain.errors import StorageError
@@ -60,7 +60,7 @@ class AsyncSQLite(Threaded):
         self.writer_queue = Semaphore()
         self._lent: tuple[sqlite3.Connection, aiosqlite.Connection] | None = None
 
-    async def read(self, job: Job[T], timeout: float | None = None) -> T:
+    async def read[T](self, job: Job[T], timeout: float | None = None) -> T:
         await asyncio.sleep(0)  # Or a caller that polls would starve the other tasks.
         self._inline.file = self.blocking.file
         self._inline.until = time.monotonic() + INLINE_SECONDS
@@ -68,19 +68,19 @@ class AsyncSQLite(Threaded):
             return await self._inline.read(job, 0)
         return await super().read(job, timeout)
 
-    async def write(
+    async def write[T](
         self, job: Job[T], timeout: float | None = None, *, impatient: bool = False
     ) -> T:
         answer: T = await self._group.submit(job, timeout or MAX_WAIT)
         return answer
 
-    async def finish_in_thread(self, work: Callable[[], Operation[T]]) -> T:
+    async def finish_in_thread[T](self, work: Callable[[], Operation[T]]) -> T:
         """Run a blocking operation to its end, even if the caller is cancelled."""
         running = None
         try:
             running = self._in_thread(lambda: drive(work()))
             return await asyncio.shield(running)
-        except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):
+        except asyncio.CancelledError, KeyboardInterrupt, SystemExit:
             if running:
                 await Asyncio().finish(asyncio.wait([running]))
             raise

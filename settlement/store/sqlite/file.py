@@ -6,6 +6,8 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+lazy import psutil
+
 from settlement.domain.errors import InvalidURL, NotALedger, StorageError, Unavailable
 
 OLDEST_SQLITE = (3, 35, 2)
@@ -50,8 +52,6 @@ def prepare_file(path: str, *, create: bool) -> None:
 
 def _file_system(path: str) -> str:
     """The type of the innermost mount that holds `path`."""
-    import psutil
-
     mounts = {mount.mountpoint: mount.fstype for mount in psutil.disk_partitions(all=True)}
     real = Path(os.path.realpath(path))
     return next((mounts[str(up)] for up in (real, *real.parents) if str(up) in mounts), "")

@@ -6,7 +6,7 @@ import time
 from contextlib import closing, suppress
 
 from settlement.concurrency.cleanup import with_cleanup
-from settlement.concurrency.runtime import Operation, T
+from settlement.concurrency.runtime import Operation
 from settlement.concurrency.semaphore import Permit
 from settlement.domain.errors import Unavailable
 from settlement.store.session import MAX_WAIT, Job, Locked
@@ -58,7 +58,7 @@ class Writer(LockedConnection):
         real = os.path.realpath(self.path)
         self._wal, self._wal_index = OpenedFile(real + "-wal"), OpenedFile(real + "-shm")
 
-    def write(self, job: Job[T], timeout: float) -> Operation[T]:
+    def write[T](self, job: Job[T], timeout: float) -> Operation[T]:
         """Run a job in a transaction of its own, and commit it."""
         permit, give_up = Permit(), time.monotonic() + timeout
 

@@ -1,7 +1,5 @@
 """The caller's side: an agent, and a turn of one."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
@@ -9,7 +7,6 @@ from typing import cast
 
 from projections import views
 from projections.views import Call, Invocation, Result
-from settlement.concurrency.runtime import T
 from settlement.domain import commands as c
 from settlement.domain.answers import Receipt, Reconciled, Settlement
 from settlement.domain.checks import DAY
@@ -50,7 +47,7 @@ class AsyncAgent:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
 
-    async def _send(self, command: c.Command[T], conn: object) -> T:
+    async def _send[T](self, command: c.Command[T], conn: object) -> T:
         return await self._run(self._caller.send(command, conn))
 
     async def open(

@@ -1,11 +1,11 @@
 """The ledger: the producer's side, and the way in."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
+
+lazy from eventsourcing.persistence import Cipher
 
 from projections.views import Invocation, Wake
 from settlement.domain.answers import Receipt
@@ -23,9 +23,6 @@ from settlement.ledger.operations import ending, reading, transcripts, turns
 from settlement.ledger.operations.attempts import AttemptLease
 from settlement.ledger.operations.caller import Caller
 from settlement.ledger.operations.transcripts import Entry
-
-if TYPE_CHECKING:
-    from eventsourcing.persistence import Cipher
 
 
 class AsyncLedger:

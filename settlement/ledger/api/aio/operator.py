@@ -1,10 +1,10 @@
 """The auditor's and the operator's handles."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import datetime
-from typing import IO, TYPE_CHECKING, Unpack
+from typing import IO, Unpack
+
+lazy from eventsourcing.persistence import Cipher
 
 from projections.views import AgentStatus, Invocation, Result
 from settlement.domain.checks import shown
@@ -15,25 +15,33 @@ from settlement.ledger.arguments import Duration, Reference
 from settlement.ledger.engine.engine_asyncio import AsyncEngine
 from settlement.ledger.operations import expiry
 from settlement.store.scan import Progress
+lazy from projections.explanation import Explanation
+lazy from projections.filters import Choices, Filters
+lazy from projections.health import Concern
+lazy from projections.metrics import Metrics
+lazy from projections.statistics import Stats
+lazy from projections.trail import TrailEntry
+lazy from settlement.domain import Book
+lazy from settlement.ledger.admin.adoption import assign, owns
+lazy from settlement.ledger.admin.exporting import TransferReport, export
+lazy from settlement.ledger.admin.forgetting import ForgetReport, forget
+lazy from settlement.ledger.admin.importing import import_
+lazy from settlement.ledger.admin.mending import Mended, cancel, retry
+lazy from settlement.ledger.admin.pruning import prune_history
+lazy from settlement.ledger.admin.rebuild import RebuildReport, rebuild
+lazy from settlement.ledger.admin.rekeying import RekeyReport, rekey
+lazy from settlement.ledger.audit.diagnosis import doctor, stats, why
+lazy from settlement.ledger.audit.following import Follower
+lazy from settlement.ledger.audit.listing import agents, checked, tasks
+lazy from settlement.ledger.audit.measuring import measure
+lazy from settlement.ledger.audit.past import as_of
+lazy from settlement.ledger.audit.replaying import evidence, replay
+lazy from settlement.ledger.audit.sealing import seal
+lazy from settlement.ledger.audit.trails import Selection, Trail
+lazy from settlement.ledger.audit.verify import VerifyReport, verify
+lazy from settlement.ledger.audit.watching import Watcher
 
 # Most programs never audit, so these modules, and `eventsourcing`, are imported on use.
-if TYPE_CHECKING:
-    from eventsourcing.persistence import Cipher
-
-    from projections.explanation import Explanation
-    from projections.filters import Choices, Filters
-    from projections.health import Concern
-    from projections.metrics import Metrics
-    from projections.statistics import Stats
-    from projections.trail import TrailEntry
-    from settlement.domain import Book
-    from settlement.ledger.admin.exporting import TransferReport
-    from settlement.ledger.admin.forgetting import ForgetReport
-    from settlement.ledger.admin.mending import Mended
-    from settlement.ledger.admin.rebuild import RebuildReport
-    from settlement.ledger.admin.rekeying import RekeyReport
-    from settlement.ledger.audit.following import Follower
-    from settlement.ledger.audit.verify import VerifyReport
 
 
 class AsyncAudit:
@@ -63,8 +71,6 @@ class AsyncAudit:
         Raises:
             InvalidArgument: `after` is no position, or `limit` no count.
         """
-        from settlement.ledger.audit.following import Follower
-
         follower, limit = Follower(self._engine, after, agent), arguments.count(limit, "limit")
         return await self._engine.run(follower.entries(limit))
 
@@ -89,8 +95,6 @@ class AsyncAudit:
             InvalidArgument: `after` is no position.
             LedgerClosed: The ledger was closed.
         """
-        from settlement.ledger.audit.following import Follower
-
         return self._follow(Follower(self._engine, after, agent), arguments.time_limit(timeout))
 
     async def _follow(self, follower: Follower, timeout: float) -> AsyncIterator[TrailEntry]:
@@ -111,8 +115,6 @@ class AsyncAudit:
         Raises:
             InvalidArgument: It is neither, or the history of that time was pruned.
         """
-        from settlement.ledger.audit.past import as_of
-
         return await self._engine.call(
             lambda engine: as_of(engine.resources, position_or_datetime, agent)
         )
@@ -148,8 +150,6 @@ class AsyncAudit:
         Raises:
             UnknownInvocation: There is no such `ref`.
         """
-        from settlement.ledger.audit.trails import Selection, Trail
-
         trail = Trail(Selection(ref, agent, key, turn, work_item, message_id), children, at)
         if self._engine.callers_block():
             return await self._engine.run(self._engine.read(trail.read))
@@ -177,8 +177,6 @@ class AsyncAudit:
         Raises:
             UnknownInvocation: There is no such `ref`, or there was none yet.
         """
-        from settlement.ledger.audit.diagnosis import why
-
         return await self._engine.call(lambda engine: why(engine.resources, ref, agent, at))
 
     async def tasks(
@@ -198,8 +196,6 @@ class AsyncAudit:
             InvalidArgument: A filter cannot be read.
             UnknownInvocation: There is no such `after`.
         """
-        from settlement.ledger.audit.listing import checked, tasks
-
         return await self._engine.call(
             lambda engine: tasks(engine.resources, checked(engine.resources, filters), after, limit)
         )
@@ -226,8 +222,6 @@ class AsyncAudit:
         Raises:
             InvalidArgument: `state` is no such word.
         """
-        from settlement.ledger.audit.listing import agents
-
         return await self._engine.call(
             lambda engine: agents(engine.resources, prefix, state, after, limit)
         )
@@ -251,9 +245,6 @@ class AsyncAudit:
         Raises:
             InvalidArgument: A filter cannot be read.
         """
-        from settlement.ledger.audit.listing import checked
-        from settlement.ledger.audit.watching import Watcher
-
         watcher = Watcher(self._engine, checked(self._engine.resources, filters))
         return self._follow(watcher, arguments.time_limit(timeout))
 
@@ -266,8 +257,6 @@ class AsyncAudit:
         Returns:
             The figures, whose `prometheus()` gives them as text.
         """
-        from settlement.ledger.audit.measuring import measure
-
         name = arguments.optional_name(agent, "agent")
         return await self._engine.call(lambda engine: measure(engine.resources, name))
 
@@ -281,8 +270,6 @@ class AsyncAudit:
         Returns:
             The counts and percentiles.
         """
-        from settlement.ledger.audit.diagnosis import stats
-
         return await self._engine.call(
             lambda engine: stats(engine.resources, agent, _checked(progress))
         )
@@ -299,8 +286,6 @@ class AsyncAudit:
         Returns:
             One concern for each agent and kind of trouble, with its oldest case explained.
         """
-        from settlement.ledger.audit.diagnosis import doctor
-
         return await self._engine.call(
             lambda engine: doctor(engine.resources, older_than, _checked(progress))
         )
@@ -317,8 +302,6 @@ class AsyncAudit:
         Raises:
             UnknownInvocation: No invocation has this id.
         """
-        from settlement.ledger.audit.replaying import evidence
-
         return await self._engine.run(evidence(self._engine, id))
 
     async def replay(self, id: Reference, version: int | None = None) -> Invocation:
@@ -335,8 +318,6 @@ class AsyncAudit:
             UnknownInvocation: No invocation has this id.
             ResultErased: Those events were pruned.
         """
-        from settlement.ledger.audit.replaying import replay
-
         return await self._engine.run(replay(self._engine, id, version))
 
     async def seal(self, *, progress: Progress | None = None) -> str:
@@ -348,8 +329,6 @@ class AsyncAudit:
         Returns:
             A line of text for `verify`. Keep it where the database's users cannot change it.
         """
-        from settlement.ledger.audit.sealing import seal
-
         return await self._engine.call(lambda engine: seal(engine, _checked(progress)))
 
     async def verify(
@@ -368,8 +347,6 @@ class AsyncAudit:
         Raises:
             InvalidArgument: `seal` is not the text of a seal.
         """
-        from settlement.ledger.audit.verify import verify
-
         return await self._engine.call(
             lambda engine: verify(engine.resources, seal, _checked(progress))
         )
@@ -384,8 +361,6 @@ class AsyncAudit:
         Returns:
             How much it holds.
         """
-        from settlement.ledger.admin.exporting import export
-
         return await self._engine.call(lambda engine: export(engine, file, _checked(progress)))
 
 
@@ -420,8 +395,6 @@ class AsyncAdmin:
             UnknownInvocation: An id is unknown. Nothing was done.
             NestedTransaction: It was called inside `ledger.transaction()`.
         """
-        from settlement.ledger.admin.mending import retry
-
         return await self._engine.call(lambda engine: retry(engine, ids, filters, dry_run))
 
     async def cancel(
@@ -448,8 +421,6 @@ class AsyncAdmin:
             UnknownInvocation: An id is unknown. Nothing was done.
             NestedTransaction: It was called inside `ledger.transaction()`.
         """
-        from settlement.ledger.admin.mending import cancel
-
         return await self._engine.call(
             lambda engine: cancel(engine, ids, filters, cascade, dry_run)
         )
@@ -467,8 +438,6 @@ class AsyncAdmin:
             NestedTransaction: It was called inside `ledger.transaction()`.
             CorruptLedger: The log itself is damaged. The views of its sound streams were rebuilt.
         """
-        from settlement.ledger.admin.rebuild import rebuild
-
         return await self._engine.call(lambda engine: rebuild(engine, _checked(progress)))
 
     async def sweep(self) -> expiry.SweepReport:
@@ -500,8 +469,6 @@ class AsyncAdmin:
             return await self._engine.run(
                 erasure.prune(self._engine, older_than, _checked(progress))
             )
-        from settlement.ledger.admin.pruning import prune_history
-
         return await self._engine.call(
             lambda engine: prune_history(engine, older_than, _checked(progress))
         )
@@ -521,8 +488,6 @@ class AsyncAdmin:
         Raises:
             NestedTransaction: It was called inside `ledger.transaction()`.
         """
-        from settlement.ledger.admin.forgetting import forget
-
         return await self._engine.call(lambda engine: forget(engine, agent))
 
     async def rekey(self, cipher: Cipher, *, progress: Progress | None = None) -> RekeyReport:
@@ -541,8 +506,6 @@ class AsyncAdmin:
         Raises:
             WrongKey: The ledger was opened without its cipher, or another rekey is unfinished.
         """
-        from settlement.ledger.admin.rekeying import rekey
-
         return await self._engine.call(lambda engine: rekey(engine, cipher, _checked(progress)))
 
     async def erase(self, ids: Reference | Iterable[Reference], *, conn: object = None) -> int:
@@ -570,8 +533,6 @@ class AsyncAdmin:
         Returns:
             True if it was moved now. A LangGraph thread moves when it is next used.
         """
-        from settlement.ledger.admin.adoption import assign
-
         return await self._engine.run(assign(self._engine, agent))
 
     async def owns(self, agent: str, *, table: str, text: str) -> bool:
@@ -588,8 +549,6 @@ class AsyncAdmin:
         Raises:
             UsageError: If that cannot be told, until `adopt` is called on one of the ledgers.
         """
-        from settlement.ledger.admin.adoption import owns
-
         return await self._engine.run(owns(self._engine, agent, table, text))
 
     async def import_(self, file: IO[bytes], *, progress: Progress | None = None) -> TransferReport:
@@ -605,8 +564,6 @@ class AsyncAdmin:
         Raises:
             NestedTransaction: It was called inside `ledger.transaction()`.
         """
-        from settlement.ledger.admin.importing import import_
-
         return await self._engine.call(lambda engine: import_(engine, file, _checked(progress)))
 
 

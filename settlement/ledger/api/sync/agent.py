@@ -1,8 +1,6 @@
 # Generated from ../aio/agent.py by `make generate`. Do not edit.
 """The caller's side: an agent, and a turn of one."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from datetime import datetime
@@ -10,7 +8,6 @@ from typing import cast
 
 from projections import views
 from projections.views import Call, Invocation, Result
-from settlement.concurrency.runtime import T
 from settlement.domain import commands as c
 from settlement.domain.answers import Receipt, Reconciled, Settlement
 from settlement.domain.checks import DAY
@@ -51,7 +48,7 @@ class Agent:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
 
-    def _send(self, command: c.Command[T], conn: object) -> T:
+    def _send[T](self, command: c.Command[T], conn: object) -> T:
         return self._run(self._caller.send(command, conn))
 
     def open(

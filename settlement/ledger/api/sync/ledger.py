@@ -1,12 +1,12 @@
 # Generated from ../aio/ledger.py by `make generate`. Do not edit.
 """The ledger: the producer's side, and the way in."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
+
+lazy from eventsourcing.persistence import Cipher
 
 from projections.views import Invocation, Wake
 from settlement.domain.answers import Receipt
@@ -24,9 +24,6 @@ from settlement.ledger.operations import ending, reading, transcripts, turns
 from settlement.ledger.operations.attempts import AttemptLease
 from settlement.ledger.operations.caller import Caller
 from settlement.ledger.operations.transcripts import Entry
-
-if TYPE_CHECKING:
-    from eventsourcing.persistence import Cipher
 
 
 class Ledger:

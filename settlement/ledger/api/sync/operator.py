@@ -1,11 +1,11 @@
 # Generated from ../aio/operator.py by `make generate`. Do not edit.
 """The auditor's and the operator's handles."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import IO, TYPE_CHECKING, Unpack
+from typing import IO, Unpack
+
+lazy from eventsourcing.persistence import Cipher
 
 from projections.views import AgentStatus, Invocation, Result
 from settlement.domain.checks import shown
@@ -16,25 +16,33 @@ from settlement.ledger.arguments import Duration, Reference
 from settlement.ledger.engine.engine import SyncEngine
 from settlement.ledger.operations import expiry
 from settlement.store.scan import Progress
+lazy from projections.explanation import Explanation
+lazy from projections.filters import Choices, Filters
+lazy from projections.health import Concern
+lazy from projections.metrics import Metrics
+lazy from projections.statistics import Stats
+lazy from projections.trail import TrailEntry
+lazy from settlement.domain import Book
+lazy from settlement.ledger.admin.adoption import assign, owns
+lazy from settlement.ledger.admin.exporting import TransferReport, export
+lazy from settlement.ledger.admin.forgetting import ForgetReport, forget
+lazy from settlement.ledger.admin.importing import import_
+lazy from settlement.ledger.admin.mending import Mended, cancel, retry
+lazy from settlement.ledger.admin.pruning import prune_history
+lazy from settlement.ledger.admin.rebuild import RebuildReport, rebuild
+lazy from settlement.ledger.admin.rekeying import RekeyReport, rekey
+lazy from settlement.ledger.audit.diagnosis import doctor, stats, why
+lazy from settlement.ledger.audit.following import Follower
+lazy from settlement.ledger.audit.listing import agents, checked, tasks
+lazy from settlement.ledger.audit.measuring import measure
+lazy from settlement.ledger.audit.past import as_of
+lazy from settlement.ledger.audit.replaying import evidence, replay
+lazy from settlement.ledger.audit.sealing import seal
+lazy from settlement.ledger.audit.trails import Selection, Trail
+lazy from settlement.ledger.audit.verify import VerifyReport, verify
+lazy from settlement.ledger.audit.watching import Watcher
 
 # Most programs never audit, so these modules, and `eventsourcing`, are imported on use.
-if TYPE_CHECKING:
-    from eventsourcing.persistence import Cipher
-
-    from projections.explanation import Explanation
-    from projections.filters import Choices, Filters
-    from projections.health import Concern
-    from projections.metrics import Metrics
-    from projections.statistics import Stats
-    from projections.trail import TrailEntry
-    from settlement.domain import Book
-    from settlement.ledger.admin.exporting import TransferReport
-    from settlement.ledger.admin.forgetting import ForgetReport
-    from settlement.ledger.admin.mending import Mended
-    from settlement.ledger.admin.rebuild import RebuildReport
-    from settlement.ledger.admin.rekeying import RekeyReport
-    from settlement.ledger.audit.following import Follower
-    from settlement.ledger.audit.verify import VerifyReport
 
 
 class Audit:
@@ -64,8 +72,6 @@ class Audit:
         Raises:
             InvalidArgument: `after` is no position, or `limit` no count.
         """
-        from settlement.ledger.audit.following import Follower
-
         follower, limit = Follower(self._engine, after, agent), arguments.count(limit, "limit")
         return self._engine.run(follower.entries(limit))
 
@@ -90,8 +96,6 @@ class Audit:
             InvalidArgument: `after` is no position.
             LedgerClosed: The ledger was closed.
         """
-        from settlement.ledger.audit.following import Follower
-
         return self._follow(Follower(self._engine, after, agent), arguments.time_limit(timeout))
 
     def _follow(self, follower: Follower, timeout: float) -> Iterator[TrailEntry]:
@@ -112,8 +116,6 @@ class Audit:
         Raises:
             InvalidArgument: It is neither, or the history of that time was pruned.
         """
-        from settlement.ledger.audit.past import as_of
-
         return self._engine.call(
             lambda engine: as_of(engine.resources, position_or_datetime, agent)
         )
@@ -149,8 +151,6 @@ class Audit:
         Raises:
             UnknownInvocation: There is no such `ref`.
         """
-        from settlement.ledger.audit.trails import Selection, Trail
-
         trail = Trail(Selection(ref, agent, key, turn, work_item, message_id), children, at)
         if self._engine.callers_block():
             return self._engine.run(self._engine.read(trail.read))
@@ -178,8 +178,6 @@ class Audit:
         Raises:
             UnknownInvocation: There is no such `ref`, or there was none yet.
         """
-        from settlement.ledger.audit.diagnosis import why
-
         return self._engine.call(lambda engine: why(engine.resources, ref, agent, at))
 
     def tasks(
@@ -199,8 +197,6 @@ class Audit:
             InvalidArgument: A filter cannot be read.
             UnknownInvocation: There is no such `after`.
         """
-        from settlement.ledger.audit.listing import checked, tasks
-
         return self._engine.call(
             lambda engine: tasks(engine.resources, checked(engine.resources, filters), after, limit)
         )
@@ -227,8 +223,6 @@ class Audit:
         Raises:
             InvalidArgument: `state` is no such word.
         """
-        from settlement.ledger.audit.listing import agents
-
         return self._engine.call(
             lambda engine: agents(engine.resources, prefix, state, after, limit)
         )
@@ -252,9 +246,6 @@ class Audit:
         Raises:
             InvalidArgument: A filter cannot be read.
         """
-        from settlement.ledger.audit.listing import checked
-        from settlement.ledger.audit.watching import Watcher
-
         watcher = Watcher(self._engine, checked(self._engine.resources, filters))
         return self._follow(watcher, arguments.time_limit(timeout))
 
@@ -267,8 +258,6 @@ class Audit:
         Returns:
             The figures, whose `prometheus()` gives them as text.
         """
-        from settlement.ledger.audit.measuring import measure
-
         name = arguments.optional_name(agent, "agent")
         return self._engine.call(lambda engine: measure(engine.resources, name))
 
@@ -282,8 +271,6 @@ class Audit:
         Returns:
             The counts and percentiles.
         """
-        from settlement.ledger.audit.diagnosis import stats
-
         return self._engine.call(lambda engine: stats(engine.resources, agent, _checked(progress)))
 
     def doctor(
@@ -298,8 +285,6 @@ class Audit:
         Returns:
             One concern for each agent and kind of trouble, with its oldest case explained.
         """
-        from settlement.ledger.audit.diagnosis import doctor
-
         return self._engine.call(
             lambda engine: doctor(engine.resources, older_than, _checked(progress))
         )
@@ -316,8 +301,6 @@ class Audit:
         Raises:
             UnknownInvocation: No invocation has this id.
         """
-        from settlement.ledger.audit.replaying import evidence
-
         return self._engine.run(evidence(self._engine, id))
 
     def replay(self, id: Reference, version: int | None = None) -> Invocation:
@@ -334,8 +317,6 @@ class Audit:
             UnknownInvocation: No invocation has this id.
             ResultErased: Those events were pruned.
         """
-        from settlement.ledger.audit.replaying import replay
-
         return self._engine.run(replay(self._engine, id, version))
 
     def seal(self, *, progress: Progress | None = None) -> str:
@@ -347,8 +328,6 @@ class Audit:
         Returns:
             A line of text for `verify`. Keep it where the database's users cannot change it.
         """
-        from settlement.ledger.audit.sealing import seal
-
         return self._engine.call(lambda engine: seal(engine, _checked(progress)))
 
     def verify(self, *, seal: str | None = None, progress: Progress | None = None) -> VerifyReport:
@@ -365,8 +344,6 @@ class Audit:
         Raises:
             InvalidArgument: `seal` is not the text of a seal.
         """
-        from settlement.ledger.audit.verify import verify
-
         return self._engine.call(lambda engine: verify(engine.resources, seal, _checked(progress)))
 
     def export(self, file: IO[bytes], *, progress: Progress | None = None) -> TransferReport:
@@ -379,8 +356,6 @@ class Audit:
         Returns:
             How much it holds.
         """
-        from settlement.ledger.admin.exporting import export
-
         return self._engine.call(lambda engine: export(engine, file, _checked(progress)))
 
 
@@ -415,8 +390,6 @@ class Admin:
             UnknownInvocation: An id is unknown. Nothing was done.
             NestedTransaction: It was called inside `ledger.transaction()`.
         """
-        from settlement.ledger.admin.mending import retry
-
         return self._engine.call(lambda engine: retry(engine, ids, filters, dry_run))
 
     def cancel(
@@ -443,8 +416,6 @@ class Admin:
             UnknownInvocation: An id is unknown. Nothing was done.
             NestedTransaction: It was called inside `ledger.transaction()`.
         """
-        from settlement.ledger.admin.mending import cancel
-
         return self._engine.call(lambda engine: cancel(engine, ids, filters, cascade, dry_run))
 
     def rebuild(self, *, progress: Progress | None = None) -> RebuildReport:
@@ -460,8 +431,6 @@ class Admin:
             NestedTransaction: It was called inside `ledger.transaction()`.
             CorruptLedger: The log itself is damaged. The views of its sound streams were rebuilt.
         """
-        from settlement.ledger.admin.rebuild import rebuild
-
         return self._engine.call(lambda engine: rebuild(engine, _checked(progress)))
 
     def sweep(self) -> expiry.SweepReport:
@@ -491,8 +460,6 @@ class Admin:
         """
         if not history:
             return self._engine.run(erasure.prune(self._engine, older_than, _checked(progress)))
-        from settlement.ledger.admin.pruning import prune_history
-
         return self._engine.call(
             lambda engine: prune_history(engine, older_than, _checked(progress))
         )
@@ -512,8 +479,6 @@ class Admin:
         Raises:
             NestedTransaction: It was called inside `ledger.transaction()`.
         """
-        from settlement.ledger.admin.forgetting import forget
-
         return self._engine.call(lambda engine: forget(engine, agent))
 
     def rekey(self, cipher: Cipher, *, progress: Progress | None = None) -> RekeyReport:
@@ -532,8 +497,6 @@ class Admin:
         Raises:
             WrongKey: The ledger was opened without its cipher, or another rekey is unfinished.
         """
-        from settlement.ledger.admin.rekeying import rekey
-
         return self._engine.call(lambda engine: rekey(engine, cipher, _checked(progress)))
 
     def erase(self, ids: Reference | Iterable[Reference], *, conn: object = None) -> int:
@@ -561,8 +524,6 @@ class Admin:
         Returns:
             True if it was moved now. A LangGraph thread moves when it is next used.
         """
-        from settlement.ledger.admin.adoption import assign
-
         return self._engine.run(assign(self._engine, agent))
 
     def owns(self, agent: str, *, table: str, text: str) -> bool:
@@ -579,8 +540,6 @@ class Admin:
         Raises:
             UsageError: If that cannot be told, until `adopt` is called on one of the ledgers.
         """
-        from settlement.ledger.admin.adoption import owns
-
         return self._engine.run(owns(self._engine, agent, table, text))
 
     def import_(self, file: IO[bytes], *, progress: Progress | None = None) -> TransferReport:
@@ -596,8 +555,6 @@ class Admin:
         Raises:
             NestedTransaction: It was called inside `ledger.transaction()`.
         """
-        from settlement.ledger.admin.importing import import_
-
         return self._engine.call(lambda engine: import_(engine, file, _checked(progress)))
 
 

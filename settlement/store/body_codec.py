@@ -112,16 +112,20 @@ class _KeyedBody(Body):
     __hash__ = Body.__hash__
 
 
+type _AnyCipher = Cipher
+"""A field of the type itself would import `eventsourcing`, which most programs can spare."""
+
+
 class _Key(NamedTuple):
     """All that changes with the key, so that other threads see it change at once."""
 
-    cipher: Cipher | None
+    cipher: _AnyCipher | None
     secret: str = ""
     """The key for digests, as it is stored: encrypted. Empty for a plain ledger."""
     digest_key: bytes = b""
     plain_until: int = 0
     """The last position from before the ledger was encrypted. Digests up to it have no key."""
-    previous: Cipher | None = None
+    previous: _AnyCipher | None = None
     """While a rekey is under way, the cipher that it replaces."""
     rekeying: bool = False
 

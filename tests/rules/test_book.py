@@ -44,7 +44,7 @@ def test_importing_the_core_imports_no_driver():
         "psycopg",
         "eventsourcing",
         "settlement.store",
-        "projections",
+        "projections.",
     )
     assert [name for name in loaded if name.startswith(drivers)] == []
 

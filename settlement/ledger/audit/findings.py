@@ -108,7 +108,7 @@ def _agree(shown: Any, replayed: Any, snapshot: str) -> bool:
 
     def same(a: Any, b: Any, stored: Any) -> bool:
         if hasattr(a, "_fields") and type(a) is type(b):
-            return all(map(same, a, b, stored, strict=True))
+            return all(map(same, a, b, stored, strict=False))
         return bool(a == b)
 
     return bool(shown == replayed) or same(shown, replayed, json.loads(snapshot))

@@ -42,6 +42,10 @@ _QUEUED = f"{_IN_STATES} = 'queued' ORDER BY position LIMIT :limit"
 
 AGENT = "SELECT stamp, snapshot FROM settlement_agents WHERE id = :agent"
 
+SNAPSHOTS = """
+SELECT w.value, (SELECT stamp FROM settlement_agents WHERE id = w.value),
+(SELECT snapshot FROM settlement_agents WHERE id = w.value) FROM {ids}"""
+
 STAMPS = """
 SELECT w.value, (SELECT stamp FROM settlement_agents WHERE id = w.value) FROM {ids}"""
 

@@ -154,6 +154,9 @@ class Session(ABC):
     def allow_for(self, size: int) -> None:  # noqa: B027 - only a server can fail to answer
         """Give later statements the time to fetch `size` bytes, on top of their timeout."""
 
+    async def begin(self) -> None:  # noqa: B027 - only the ledger's own on PostgreSQL autocommits
+        """Leave autocommit, for a job that takes more than one statement."""
+
     @abstractmethod
     async def has(self, name: str) -> bool:
         """Whether there is a table or index of this name."""

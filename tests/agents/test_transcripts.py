@@ -1,11 +1,23 @@
 """Transcripts in the ledger, and finding the turn or attempt that code runs inside."""
 
 import asyncio
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, suppress
 
 import pytest
 
-from settlement import AsyncLedger, Fenced, InvalidName, Ledger, UnstorableValue
+from settlement import (
+    AlreadySettled,
+    AsyncLedger,
+    Fenced,
+    InvalidArgument,
+    InvalidName,
+    KeyConflict,
+    Ledger,
+    UnstorableValue,
+)
+from settlement.store.session import Session
+from tests.support.helpers import events
 
 
 def values(transcript, **options):
@@ -91,3 +103,95 @@ def test_a_turn_is_found_through_another_handle_on_the_same_ledger_only(url, tmp
     with Ledger(url) as ledger, ledger.agent("chat").turn() as turn:
         assert asyncio.run(turn_id(url)) == turn.id
         assert asyncio.run(turn_id(tmp_path / "other.db")) is None
+
+
+def test_a_write_admits_its_results_or_does_neither(ledger, chat):
+    first, second = chat.open_many(["a", "b"])
+    ledger.publish_many({first.id: "A", second.id: "B"})
+    messages = chat.transcript()
+    assert not messages.write({"m1": "A"}, expect={"m0": "absent"}, admit={"m1": first.id})
+    with suppress(ZeroDivisionError), ledger.transaction():
+        messages.write({"m1": "A"}, admit={"m1": first.id})
+        raise ZeroDivisionError
+    assert (values(messages), len(chat.inbox())) == ([], 2)
+    for _ in range(2):
+        assert messages.write({"m1": "A"}, admit={"m1": [first.id], "m0": []})
+    with pytest.raises(AlreadySettled):
+        messages.write({"m2": "B", "m3": "A"}, admit={"m2": second.id, "m3": first.id})
+    assert (values(messages), ledger.get(first.id).message_id) == (["A"], "m1")
+    assert [result.value for result in chat.inbox()] == ["B"]
+    assert events(ledger, first.id).count("DuplicateSuppressed") == 2
+
+
+@pytest.mark.parametrize("admits", [False, True])
+def test_writes_that_come_together_each_get_their_own_answer(url, ledger, admits):
+    async def write(turn, call, expected):
+        admit = {"m1": call} if admits else None
+        return await turn.transcript().write({"m1": turn.name}, expect=expected, admit=admit)
+
+    async def write_all():
+        async with AsyncLedger(url) as shared, AsyncExitStack() as stack:
+            calls = await shared.agent("chat").call_many({name: (name, "Go.") for name in "abcde"})
+            turns = [await stack.enter_async_context(shared.agent(name).turn()) for name in "abcde"]
+            await turns[1].hand_over()
+            expected = [{"m1": None}, None, {"m1": "other"}, None, {"m1": None}]
+            turns, calls = [*turns, turns[0]], [*calls, calls[0]]
+            writes = map(write, turns, calls, [*expected, {"m1": None}], strict=True)
+            return await asyncio.gather(*writes, return_exceptions=True)
+
+    answers = asyncio.run(write_all())
+    assert isinstance(answers[1], Fenced) and answers[2:5] == [False, True, True]
+    assert {answers[0], answers[5]} == {True, False}
+    stored = [values(ledger.agent(name).transcript()) for name in "abcde"]
+    assert stored == [["a"], [], [], ["d"], ["e"]]
+    accepted = [name for name in "abcde" if ledger.agent(name).calls()[0].accepted]
+    assert accepted == (["a", "d", "e"] if admits else [])
+
+
+def test_no_two_writers_replace_the_same_value(url, chat):
+    def count_up():
+        with Ledger(url) as own:
+            counter = own.agent("chat").transcript()
+            seen = (counter.get("n") for _ in range(60))
+            return sum(counter.write({"n": n + 1}, expect={"n": n}) for n in seen)
+
+    chat.transcript().write({"n": 0})
+    with ThreadPoolExecutor() as pool:
+        made = sum(done.result() for done in [pool.submit(count_up) for _ in range(4)])
+    assert chat.transcript().get("n") == made
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_writes_share_a_statement_and_a_held_agent_holds_up_no_other(url, ledger, monkeypatch):
+    async def counted(session, sql, values=()):
+        statements.extend([sql] * ("settlement_transcripts" in sql))
+        return await execute(session, sql, values)
+
+    async def write_all():
+        async with AsyncLedger(url) as shared:
+            await shared.agent("chat").call_many({name: (name, None) for name in "abcde"})
+            held, *others = [shared.agent(name).transcript() for name in "abcde"]
+            with ledger.transaction():
+                ledger.agent("a").transcript().write({"k": 0})
+                monkeypatch.setattr(Session, "execute", counted)
+                waiting = asyncio.create_task(held.write({"k": 1}, expect={"k": None}))
+                writes = [
+                    one.write({"k": 1, "l": 2, "m": None}, expect={"k": None}) for one in others
+                ]
+                assert (await asyncio.gather(*writes), len(statements)) == ([True] * 4, 1)
+            assert not await waiting
+
+    statements, execute = [], Session.execute
+    asyncio.run(write_all())
+
+
+def test_calls_to_several_agents_open_together_or_not_at_all(ledger, chat):
+    first = chat.call("a", to="ann", input=1)
+    with pytest.raises(KeyConflict):
+        chat.call_many({"b": ("bo", 2), "a": ("bo", 1)})
+    with pytest.raises(InvalidArgument, match="pair"):
+        chat.call_many({"b": "bo"})
+    assert ledger.agent("bo").calls() == chat.call_many({}) == []
+    again, new = chat.call_many({"a": ("ann", 1), "b": ("bo", 2)})
+    assert (again.id, again.created, new.created) == (first.id, False, True)
+    assert [call.input for call in ledger.agent("bo").calls()] == [2]

@@ -233,7 +233,7 @@ class LedgerSaver(BaseCheckpointSaver[str]):
         )
         entries, tip = place.entries(checkpoint, metadata, parent, tip)
         receipts = {manifest.message_id: manifest.receipts for manifest in due}
-        if not await store(self.ledger, place.agent, place.name, entries, receipts, expect):
+        if not await store(place.agent, place.name, entries, receipts, expect):
             raise AgentBusy(
                 f"another run has moved thread {thread!r} on, and this one would undo that; "
                 "with the graph from tasks.attach(graph), runs wait for each other"

@@ -290,7 +290,7 @@ class LedgerStore(ConversationStore):
             entries[entry.id] = {"conversation": id, "parent": entry.parent_id, "message": message}
         receipts = {manifest.message_id: manifest.receipts for manifest in manifests}
         agent = await fenced(self.ledger.agent(id))
-        if not await store(self.ledger, agent, TRANSCRIPT, entries, receipts, {_RECORD_KEY: text}):
+        if not await store(agent, TRANSCRIPT, entries, receipts, {_RECORD_KEY: text}):
             raise ConversationConflict(id)
         return StoredRecord(written, record)
 

@@ -21,11 +21,11 @@ from settlement import (
     Turn,
     UnstorableValue,
 )
-from settlement.integrations.blocking import enter, resolved
+from settlement.integrations.blocking import resolved
 from settlement.integrations.tools import catalog, wording
 from settlement.integrations.tools.catalog import Policy, Spec
 from settlement.integrations.tools.queueing import take_turn
-from settlement.integrations.tools.session import Reply, ToolSession, admit, listed
+from settlement.integrations.tools.session import Reply, ToolSession, results_of
 
 _UNTIL_RESUMED = timedelta(days=365 * 77)
 _UNSETTLED = State.PENDING, State.PRODUCED, State.QUEUED
@@ -112,7 +112,7 @@ class RunSession(ToolSession):
         if message is None:
             raise UnstorableValue("a message cannot be None")
         id = new_message_id()
-        await store(self.ledger, self.agent, "messages", {id: message}, {id: receipts})
+        await store(self.agent, "messages", {id: message}, {id: receipts})
         return id
 
     async def finish(self, output: object) -> None:
@@ -175,7 +175,6 @@ def new_message_id() -> str:
 
 
 async def store(
-    ledger: Ledger | AsyncLedger,
     agent: Agent | AsyncAgent,
     name: str,
     entries: Mapping[str, object],
@@ -187,12 +186,5 @@ async def store(
     A message that is stored again, as after compaction, is no error. Returns False, having
     done nothing, if `expect` does not hold.
     """
-    to_admit = {id: found for id, given in receipts.items() if (found := listed(given))}
-    async with AsyncExitStack() as stack:
-        # A write by itself can share a commit with other agents' writes.
-        conn = await enter(stack, ledger.transaction()) if to_admit else None
-        if not await resolved(agent.transcript(name).write(entries, expect=expect, conn=conn)):
-            return False
-        for message_id, found in to_admit.items():
-            await admit(agent, found, message_id, conn, exist_ok=True)
-    return True
+    admit = {id: await results_of(agent, given) for id, given in receipts.items()}
+    return await resolved(agent.transcript(name).write(entries, expect=expect, admit=admit))

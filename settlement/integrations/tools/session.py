@@ -106,6 +106,12 @@ async def admit(
     conn: object,
     exist_ok: bool,
 ) -> list[Settlement]:
+    results = await results_of(agent, receipts)
+    return await resolved(agent.admit(results, message_id=message_id, conn=conn, exist_ok=exist_ok))
+
+
+async def results_of(agent: Agent | AsyncAgent, receipts: Iterable[str]) -> list[Result | str]:
+    """What to admit for these receipts."""
     results: list[Result | str] = []
     for receipt in listed(receipts):
         results.append(id := receipt.removesuffix(_CUT))
@@ -113,7 +119,7 @@ async def admit(
             with suppress(ResultErased):  # It was settled and pruned; `admit` judges the repeat.
                 whole: Result = await resolved(agent.result(id))
                 results[-1] = replace(whole, truncated=True)
-    return await resolved(agent.admit(results, message_id=message_id, conn=conn, exist_ok=exist_ok))
+    return results
 
 
 class ToolSession:

@@ -37,15 +37,16 @@ class CommandBatcher:
         self._alone: dict[str, object] = {}
         self._batches: dict[str, GroupCommit] = {}
 
-    def write[T](self, agent: str, command: Command[T], timeout: float) -> Operation[T]:
-        """`agent` is the part of an id that an agent and its invocations share."""
+    def write[T](self, id: str, command: Command[T], timeout: float) -> Operation[T]:
+        """`id` is that of the agent, or of the invocation of its that the command loads."""
+        agent = family(id)
 
         async def alone_or_batched() -> T:
             answer: T
             if agent not in self._batches and self._alone.setdefault(agent, command) is command:
                 answer = await self._commit(command, timeout, False)
             else:
-                answer = await self._batched(agent, command, timeout)
+                answer = await self._batched(id, command, timeout)
             return answer
 
         def leave() -> None:
@@ -56,17 +57,17 @@ class CommandBatcher:
 
         return with_cleanup(alone_or_batched(), leave)
 
-    async def _batched(self, agent: str, command: Command[Any], timeout: float) -> Any:
+    async def _batched(self, id: str, command: Command[Any], timeout: float) -> Any:
         """A batch waits for no lock, which only one of its commands might need."""
-        started = time.monotonic()
+        agent, started = family(id), time.monotonic()
         while True:
             batch = self._batches.get(agent) or self._new_batch(agent)
             try:
-                return await batch.submit(command, timeout)
+                return await batch.submit((id, command), timeout)
             except Locked as locked:
                 if (waited := time.monotonic() - started) >= timeout:
                     raise
-                if waited > _BRIEF_HOLD or [family(id) for id in locked.agents] != [agent]:
+                if waited > _BRIEF_HOLD or [*map(family, locked.agents)] != [agent]:
                     break
             await self._runtime.sleep(0.02)
         return await self._commit(command, timeout - waited, False)
@@ -78,7 +79,9 @@ class CommandBatcher:
         group = list(islice(members, MAX_BATCH))
 
         async def one_after_another(unit: UnitOfWork) -> list[object]:
-            return [await member.work(unit) for member in group]
+            works = [member.work for member in group]
+            await unit.load(list({id: None for id, _ in works if id.startswith("inv_")}))
+            return [await command(unit) for _, command in works]
 
         try:
             answers = await self._commit(one_after_another, max(timeout, 0.5), True)

@@ -20,7 +20,6 @@ from settlement.domain.errors import (
     Unavailable,
     UnknownInvocation,
 )
-from settlement.domain.identity import family
 from settlement.ledger.engine import telemetry
 from settlement.ledger.engine.batcher import CommandBatcher
 from settlement.ledger.engine.leases import Lease
@@ -71,6 +70,12 @@ class Engine:
     def start_afresh(self) -> None:
         self._batcher = CommandBatcher(self._commit, self._group, self.runtime)
         self._borrowed = SemaphorePerKey()
+        self._groups: dict[object, GroupCommit] = {}
+
+    def group_for(self, commit: Callable[..., Operation[None]]) -> GroupCommit:
+        """The one group whose commits are `commit(engine, members, timeout)`."""
+        groups = self._groups
+        return groups.get(commit) or groups.setdefault(commit, self._group(partial(commit, self)))
 
     def watch(self, *topics: str) -> Watch:
         return Watch(self.resources.watcher, topics, self.runtime.signal())
@@ -120,7 +125,7 @@ class Engine:
                 "`with ledger.transaction()`, or begin a transaction on your own connection"
             )
         if lane and not telemetry.is_tracing():  # Each span needs its own caller's context.
-            return await self._batcher.write(family(lane), command, timeout)
+            return await self._batcher.write(lane, command, timeout)
         return await self._commit(command, timeout, impatient)
 
     def _write_on[T](

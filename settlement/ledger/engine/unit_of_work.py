@@ -1,9 +1,10 @@
 """Loads the part of the ledger that a command needs into a `Book`, and saves what it decides."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import assert_never
 
 from projections import rows
+from settlement.concurrency.runtime import Operation
 from settlement.domain import Book, Missing, Part, agent as agents, events as e
 from settlement.domain.commands import Command
 from settlement.domain.contents import is_in_message
@@ -16,7 +17,7 @@ from settlement.ledger.engine.state_cache import StateCache, new_stamp
 from settlement.ledger.engine.telemetry import Tracing
 from settlement.store import body_codec, history, log, queries
 from settlement.store.body_codec import StoredBody
-from settlement.store.session import Changes, Rows, Session
+from settlement.store.session import Changes, Rows, Session, json_list
 from settlement.store.watcher import DUE
 
 
@@ -41,6 +42,8 @@ class UnitOfWork:
         self.tasks = self.book.invocations
         self.changes = Changes()
         self.guessed = False
+        self.once_saved: Callable[[], Operation[None]] | None = None
+        """Further writes for the same transaction, which the command must have begun."""
         self._cache, self._may_guess = cache, may_guess
         self._stored_agents: dict[str, tuple[int, AgentState]] = {}  # Each with its stamp.
         self._stored_tasks: dict[str, InvocationState] = {}
@@ -68,14 +71,18 @@ class UnitOfWork:
     # Loading. An invocation always comes with every agent that it concerns.
 
     async def agent(self, name: str) -> AgentState:
-        if name not in self.book.agents:
-            cached = self._cache.recall(agent_id(name)) if self._may_guess else None
-            if cached and cached.agent.name == name:
-                self.guessed = True
-                await self._add_agent(cached.stamp, cached.agent)
-            elif not await self.agent_with_id(agent_id(name)):
-                await self._add_agent(0, AgentState(name))
+        known = name in self.book.agents or await self._recall_agent(name)
+        if not (known or await self.agent_with_id(agent_id(name))):
+            await self._add_agent(0, AgentState(name))
         return self.book.agents[name]
+
+    async def load_agents(self, names: Iterable[str]) -> None:
+        """Load many agents with one query."""
+        unknown = {agent_id(name): name for name in names if name not in self.book.agents}
+        if ids := [id for id, name in unknown.items() if not await self._recall_agent(name)]:
+            for id, stamp, data in await self.session.fetch(queries.SNAPSHOTS, ids=json_list(ids)):
+                agent = rows.agent_from(data) if stamp else AgentState(unknown[id])
+                await self._add_agent(stamp or 0, agent)
 
     async def agent_with_id(self, stream: str) -> AgentState | None:
         for stamp, snapshot in await self.session.fetch(queries.AGENT, agent=stream):
@@ -169,6 +176,15 @@ class UnitOfWork:
     async def _select(self, query: str, **params: object) -> list[InvocationState]:
         return await self._add_rows(await self.session.fetch(query, **params))
 
+    async def _recall_agent(self, name: str) -> bool:
+        """Take an agent from the cache, if it is there."""
+        cached = self._cache.recall(agent_id(name)) if self._may_guess else None
+        if not cached or cached.agent.name != name:
+            return False
+        self.guessed = True
+        await self._add_agent(cached.stamp, cached.agent)
+        return True
+
     async def _recall(self, id: str) -> bool:
         """Take an invocation from the cache, if it is there."""
         cached = self._cache.recall(id) if self._may_guess else None
@@ -187,6 +203,9 @@ class UnitOfWork:
                 raise CorruptLedger(f"agent {task.agent!r} has no view; run admin.rebuild()")
             known = self._stored_agents.get(task.agent)
             await self._add_agent(stamp, known[1] if known else rows.agent_from(owner))
+        if len(tasks) > 1:
+            await self.load_agents([task.callee for task in tasks if task.callee])
+        for task in tasks:
             await self._add_task(task)
         return tasks
 

@@ -81,6 +81,8 @@ class Write[T]:
             else:
                 self._last = unit, answer
                 if await unit.save():
+                    if unit.once_saved:
+                        await unit.once_saved()
                     return answer
                 self._last = None
             if not unit.guessed:

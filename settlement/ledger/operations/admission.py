@@ -1,6 +1,7 @@
 """Settles results: into a message, in two steps for an outside transcript, or dismissed."""
 
 from collections.abc import Awaitable, Callable, Iterable
+from typing import NamedTuple, Self
 
 from projections.views import Call, Result
 from settlement.concurrency.runtime import resolved
@@ -20,6 +21,33 @@ from settlement.store.session import Session
 References = Reference | Iterable[Reference]
 
 
+class Admission(NamedTuple):
+    """The command that admits one message's results, and the invocations that it concerns."""
+
+    command: c.Admit
+    ids: list[str]
+
+    @classmethod
+    def of(
+        cls, caller: Caller, results: References, message_id: str, *, exist_ok: bool, reserve: bool
+    ) -> Self:
+        references = arguments.batch(results)
+        ids = [arguments.id_of(reference) for reference in references]
+        command = c.Admit(
+            agent=caller.name,
+            turn=caller.turn,
+            results=[
+                identity.acceptance_id(x.id) if isinstance(x, Call) else arguments.own_id(x)
+                for x in references
+            ],
+            message_id=message_id,
+            truncated=[x.id for x in references if isinstance(x, Result) and x.truncated],
+            reserve=reserve,
+            exist_ok=exist_ok,
+        )
+        return cls(command, ids)
+
+
 async def admit(
     caller: Caller,
     results: References,
@@ -29,40 +57,25 @@ async def admit(
     exist_ok: bool = False,
     reserve: bool = False,
 ) -> list[Settlement]:
-    references = arguments.batch(results)
-    ids = [arguments.id_of(reference) for reference in references]
-    command = c.Admit(
-        agent=caller.name,
-        turn=caller.turn,
-        results=[
-            identity.acceptance_id(x.id) if isinstance(x, Call) else arguments.own_id(x)
-            for x in references
-        ],
-        message_id=message_id,
-        truncated=[x.id for x in references if isinstance(x, Result) and x.truncated],
-        reserve=reserve,
-        exist_ok=exist_ok,
-    )
+    command, ids = Admission.of(caller, results, message_id, exist_ok=exist_ok, reserve=reserve)
 
-    async def write(unit: UnitOfWork) -> list[Settlement] | AlreadySettled:
+    async def write(unit: UnitOfWork) -> list[Settlement]:
         await unit.load(ids)
-        try:
-            return await unit.handle(command)
-        except AlreadySettled as refusal:
-            await unit.handle(_audit(refusal, message_id))
-            return refusal
+        return await unit.handle(command)
 
-    answer = await caller.engine.write(write, conn, with_message=not reserve) if ids else []
-    if not isinstance(answer, AlreadySettled):
-        return answer
+    try:
+        return await caller.engine.write(write, conn, with_message=not reserve) if ids else []
+    except AlreadySettled as refusal:
+        await note_refusal(caller, refusal, message_id, conn)
+        raise
+
+
+async def note_refusal(caller: Caller, refusal: AlreadySettled, id: str, conn: object) -> None:
+    """Record that the message with this id was refused, also if its block is rolled back."""
+    audit = c.NoteRefusal(ids=[x.result_id for x in refusal.settlements], message_id=id)
+    await caller.send(audit, conn)
     if block := await caller.engine.enclosing_block(conn):
-        audit = _audit(answer, message_id)
         block.after_rollback.append(lambda unit: unit.handle(audit))
-    raise answer
-
-
-def _audit(refusal: AlreadySettled, message_id: str) -> c.NoteRefusal:
-    return c.NoteRefusal(ids=[x.result_id for x in refusal.settlements], message_id=message_id)
 
 
 async def dismiss(

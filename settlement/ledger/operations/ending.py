@@ -80,7 +80,9 @@ async def answer(
         error=result.error,
         if_idle=if_idle,
     )
-    return await caller.engine.write(lambda unit: unit.handle(command, *bodies), conn)
+    return await caller.engine.write(
+        lambda unit: unit.handle(command, *bodies), conn, lane=command.id
+    )
 
 
 async def announce(engine: Engine, reference: Reference, outcome: str, conn: object) -> Invocation:

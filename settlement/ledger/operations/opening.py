@@ -9,7 +9,7 @@ from projections import views
 from projections.views import Invocation
 from settlement.domain import commands as c
 from settlement.domain.errors import InvalidArgument
-from settlement.domain.identity import invocation_id
+from settlement.domain.identity import checked_name, invocation_id
 from settlement.domain.states import InvocationState
 from settlement.ledger import arguments
 from settlement.ledger.arguments import Duration, Reference
@@ -45,7 +45,11 @@ def inputs_by_key(
 
 
 async def open_many(
-    caller: Caller, requests: list[tuple[str, object]], terms: Terms, conn: object
+    caller: Caller,
+    requests: list[tuple[str, object]],
+    terms: Terms,
+    conn: object,
+    callees: Mapping[str, str] | None = None,
 ) -> list[Invocation]:
     engine = caller.engine
     distinct = {id(input): input for _, input in requests}
@@ -58,7 +62,7 @@ async def open_many(
             key=key,
             input=input.body,
             kind=terms.kind,
-            target=terms.target,
+            target=callees[key] if callees else terms.target,
             task_id=None if terms.task_id is None else arguments.id_of(terms.task_id),
             parent=None if terms.parent is None else arguments.id_of(terms.parent),
             work_item=terms.work_item,
@@ -73,6 +77,8 @@ async def open_many(
         generation = (await unit.agent(caller.name)).generation
         ids = [invocation_id(caller.name, generation, command.key) for command in commands]
         await unit.load(ids, new=True)
+        if callees:
+            await unit.load_agents(callees.values())
         created = []
         for id, command, input in zip(ids, commands, inputs, strict=True):
             if unit.tracing and id not in unit.tasks:
@@ -92,6 +98,18 @@ async def open_many(
     if not commands:
         return []
     return await engine.write(write, conn, lane=caller.id if len(commands) == 1 else None)
+
+
+async def call_many(
+    caller: Caller, calls: Mapping[str, tuple[str, object]], terms: Terms, conn: object
+) -> list[Invocation]:
+    if not isinstance(calls, Mapping) or not all(
+        isinstance(call, tuple) and len(call) == 2 for call in calls.values()
+    ):
+        raise InvalidArgument("call_many takes a dict from key to a pair of an agent and an input")
+    callees = {key: checked_name(to, "agent") for key, (to, _) in calls.items()}
+    requests = [(key, input) for key, (_, input) in calls.items()]
+    return await open_many(caller, requests, terms, conn, callees)
 
 
 def _with_key(task: InvocationState, key: str) -> InvocationState:

@@ -177,14 +177,17 @@ async def agent_state(session: Session, name: str) -> AgentState:
 
 async def status(caller: Caller) -> AgentStatus:
     async def job(session: Session) -> AgentStatus:
-        engine, agent = caller.engine, await agent_state(session, caller.name)
-        error = None
-        if agent.error and not engine.codec.locked:
-            data = await bodies.read(session, caller.id, body_codec.ERROR)
-            error = Error(**engine.codec.open(data)) if data else None
-        return views.status(agent, await engine.clock.now(session), error)
+        return await status_of(caller, await agent_state(session, caller.name), session)
 
     return await caller.engine.read(job)
+
+
+async def status_of(caller: Caller, agent: AgentState, session: Session) -> AgentStatus:
+    engine, error = caller.engine, None
+    if agent.error and not engine.codec.locked:
+        data = await bodies.read(session, caller.id, body_codec.ERROR)
+        error = Error(**engine.codec.open(data)) if data else None
+    return views.status(agent, await engine.clock.now(session), error)
 
 
 async def _readable(

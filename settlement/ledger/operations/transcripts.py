@@ -10,17 +10,16 @@ from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
-from projections import rows, views
-from settlement.domain.agent import check_fence
+from projections import views
 from settlement.domain.errors import InvalidArgument, InvalidName, UnstorableValue
 from settlement.domain.identity import checked_name
-from settlement.domain.states import AgentState
 from settlement.ledger import arguments
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.unit_of_work import UnitOfWork
+from settlement.ledger.operations.admission import Admission, References
 from settlement.ledger.operations.caller import Caller
+from settlement.ledger.operations.transcript_writes import Writing, lock
 from settlement.store import adapter_tables, queries, transcripts
-from settlement.store.session import Session
 lazy from settlement.ledger.admin.adoption import adopt
 
 MAX_KEY = 250
@@ -84,7 +83,7 @@ async def append(caller: Caller, name: str, values: Iterable[object], conn: obje
     entries = {uuid4().hex: value for value in values}
     if any(value is None for value in entries.values()):
         raise UnstorableValue("an entry's value cannot be None")
-    await write(caller, name, entries, None, conn)
+    await write(caller, name, entries, None, None, conn)
     return list(entries)
 
 
@@ -93,44 +92,31 @@ async def write(
     name: str,
     entries: Mapping[str, object],
     expect: Mapping[str, object] | None,
+    admit: Mapping[str, References] | None,
     conn: object,
 ) -> bool:
     if not (isinstance(entries, Mapping) and isinstance(expect, Mapping | None)):
         raise InvalidArgument("entries and expect must be dicts from key to value")
-    codec, where = caller.engine.codec, {"agent": caller.id, "name": name}
-    bodies = {checked_key(key): codec.seal(value) for key, value in entries.items()}
-    sealed = {key: body.data for key, body in bodies.items()}
-    secrets = {body.secret for body in bodies.values() if body.data}
-    expected = {checked_key(key): value for key, value in (expect or {}).items()}
-    was_sent = False
+    if not isinstance(admit, Mapping | None):
+        raise InvalidArgument("admit must be a dict from a message's id to its results")
+    admissions = [
+        Admission.of(caller, results, message_id, exist_ok=True, reserve=False)
+        for message_id, results in (admit or {}).items()
+    ]
+    writing = Writing(
+        caller,
+        name,
+        {checked_key(key): value for key, value in entries.items()},
+        {checked_key(key): value for key, value in (expect or {}).items()},
+        [admission for admission in admissions if admission.ids],
+    )
     await _adopt(caller, name)
-
-    async def stored(session: Session, key: str) -> bytes:
-        found = await session.fetch(transcripts.ONE, key=key, **where)
-        return bytes(found[0][2]) if found else b""
-
-    async def command(unit: UnitOfWork) -> bool:
-        nonlocal was_sent
-        session = unit.session
-        await _lock(caller, session)
-        await caller.engine.resources.check_key(session, secrets)
-        for key, value in expected.items():
-            data = await stored(session, key)
-            if (codec.open(data) if data else None) != value:
-                # A try whose connection broke may have committed, and so changed the entry.
-                return was_sent and all([await stored(session, k) == sealed[k] for k in sealed])
-        was_sent = True
-        for key, data in sealed.items():
-            query = transcripts.PUT if data else transcripts.DELETE
-            await session.fetch(query, key=key, now=unit.now, data=data, **where)
-        return True
-
-    return await caller.engine.write(command, conn)
+    return await writing.run(conn)
 
 
 async def clear(caller: Caller, name: str, conn: object) -> None:
     async def command(unit: UnitOfWork) -> None:
-        await _lock(caller, unit.session)
+        await lock(caller, unit.session)
         await unit.session.fetch(transcripts.CLEAR, agent=caller.id, name=name)
 
     await _adopt(caller, name)
@@ -141,12 +127,3 @@ async def _adopt(caller: Caller, name: str) -> None:
     """Bring in, or refuse, a conversation that format 1 left in tables which ledgers share."""
     if (table := adapter_tables.TRANSCRIPTS.get(name)) in caller.engine.resources.adapter_tables:
         await adopt(caller.engine, table, caller.name)
-
-
-async def _lock(caller: Caller, session: Session) -> None:
-    """Hold the agent until the commit, and refuse a turn that no longer has it."""
-    await session.lock([caller.id])
-    if caller.turn:
-        found = await session.fetch(queries.AGENT, agent=caller.id)
-        stored = [rows.agent_from(snapshot) for stamp, snapshot in found if stamp]
-        check_fence(stored[0] if stored else AgentState(caller.name), caller.turn)

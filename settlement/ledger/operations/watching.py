@@ -1,6 +1,8 @@
 """Waits for any change to one agent."""
 
+from projections import rows
 from projections.views import AgentStatus
+from settlement.domain.states import AgentState
 from settlement.ledger.operations import reading
 from settlement.ledger.operations.caller import Caller
 from settlement.store import queries
@@ -14,17 +16,17 @@ class StatusWatch:
         self._caller, self._watch = caller, caller.engine.watch(caller.id)
 
     async def next(self) -> AgentStatus:
-        await self._watch.during(self._until_changed())
-        return await reading.status(self._caller)
+        return await self._watch.during(self._once_changed())
 
-    async def _until_changed(self) -> None:
-        while True:
-            stamp = await self._caller.engine.read(self._stamp)
-            if stamp != self._watch.stamp:
-                self._watch.stamp = stamp
-                return
+    async def _once_changed(self) -> AgentStatus:
+        while not (found := await self._caller.engine.read(self._look)):
             await self._watch.wait(MAX_WAIT)
+        self._watch.stamp, status = found
+        return status
 
-    async def _stamp(self, session: Session) -> int:
+    async def _look(self, session: Session) -> tuple[int, AgentStatus] | None:
         found = await session.fetch(queries.AGENT, agent=self._caller.id)
-        return (found[0][0] if found else 0) or 0
+        if (stamp := (found[0][0] if found else 0) or 0) == self._watch.stamp:
+            return None
+        agent = rows.agent_from(found[0][1]) if stamp else AgentState(self._caller.name)
+        return stamp, await reading.status_of(self._caller, agent, session)

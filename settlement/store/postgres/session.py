@@ -168,9 +168,6 @@ class PostgresSession(Session):
     def translate(self, error: Exception) -> SettlementError:
         return translate(error)
 
-    async def begin(self) -> None:
-        """Leave autocommit, for a job that takes more than one statement."""
-
     def will_lock(self, agents: Collection[str]) -> None:
         """Is told of the agents whose rows the next statement locks."""
 

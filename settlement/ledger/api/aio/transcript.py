@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from settlement.ledger.engine.engine_asyncio import AsyncEngine
 from settlement.ledger.operations import transcripts
+from settlement.ledger.operations.admission import References
 from settlement.ledger.operations.caller import Caller
 from settlement.ledger.operations.transcripts import Entry
 
@@ -64,6 +65,7 @@ class AsyncTranscript:
         entries: Mapping[str, object],
         *,
         expect: Mapping[str, object] | None = None,
+        admit: Mapping[str, References] | None = None,
         conn: object = None,
     ) -> bool:
         """Add, replace and delete entries in one commit.
@@ -72,12 +74,19 @@ class AsyncTranscript:
             entries: Values by key. A new key goes at the end, a known one keeps its place,
                 and a value of None deletes its entry.
             expect: The values that these keys must have now; None for no entry.
+            admit: By a message's id, the results and calls that it holds. They are settled in
+                the same commit, as by the agent's `admit` with `exist_ok`.
             conn: A connection whose transaction to join.
 
         Returns:
             False if `expect` did not hold, in which case nothing was written.
+
+        Raises:
+            AlreadySettled: One of `admit` is in another message. Nothing was written.
         """
-        return await self._run(transcripts.write(self._caller, self.name, entries, expect, conn))
+        return await self._run(
+            transcripts.write(self._caller, self.name, entries, expect, admit, conn)
+        )
 
     async def clear(self, *, conn: object = None) -> None:
         """Delete every entry. The results that they held stay settled.

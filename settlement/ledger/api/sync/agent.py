@@ -324,6 +324,34 @@ class Agent:
         terms = Terms(Kind.AGENT, to, task_id, parent, work_item, deadline, silence, 1)
         return (self._run(opening.open_many(self._caller, [(key, input)], terms, conn)))[0]
 
+    def call_many(
+        self,
+        calls: Mapping[str, tuple[str, object]],
+        *,
+        parent: Reference | None = None,
+        work_item: str | None = None,
+        deadline: Duration | datetime | None = None,
+        silence: Duration | None = DAY,
+        conn: object = None,
+    ) -> list[Invocation]:
+        """Ask several agents in one commit: all of them or none.
+
+        Args:
+            calls: By key, the name of the agent to ask and its input.
+            parent, work_item, deadline, silence: As for `open`.
+            conn: A connection whose transaction to join.
+
+        Returns:
+            The invocations, in the order of the keys.
+
+        Raises:
+            KeyConflict: The key was used for another kind, target or input.
+            AgentClosed: The agent is closed.
+            UnstorableValue: The input is too large, or would not come back equal.
+        """
+        terms = Terms(Kind.AGENT, None, None, parent, work_item, deadline, silence, 1)
+        return self._run(opening.call_many(self._caller, calls, terms, conn))
+
     def calls(self) -> list[Call]:
         """List the calls to this agent that await an answer.
 

@@ -1,0 +1,181 @@
+"""Commits one write to a transcript, with the results that it admits.
+
+Any write can be made step by step under its agent's lock. On PostgreSQL, where each step is a
+round trip, a write first tries a single statement that it shares with other agents' writes.
+"""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import islice
+
+from settlement.domain.agent import check_fence
+from settlement.domain.errors import AlreadySettled, SettlementError, Unavailable, UnstorableValue
+from settlement.ledger.engine import telemetry
+from settlement.ledger.engine.batcher import MAX_BATCH
+from settlement.ledger.engine.engine import Engine
+from settlement.ledger.engine.unit_of_work import UnitOfWork
+from settlement.ledger.operations.admission import Admission, note_refusal
+from settlement.ledger.operations.caller import Caller
+from settlement.ledger.operations.expiry import timeout_until
+from settlement.ledger.operations.reading import agent_state
+from settlement.store import transcripts
+from settlement.store.group_commit import Member
+from settlement.store.session import MAX_WAIT, Session
+from settlement.store.transcripts import TranscriptWrite, try_writes
+
+
+class Writing:
+    """One write, from its first try to its answer."""
+
+    def __init__(
+        self,
+        caller: Caller,
+        name: str,
+        entries: Mapping[str, object],
+        expected: Mapping[str, object],
+        admissions: Sequence[Admission],
+    ) -> None:
+        self._caller, self._engine, self._name = caller, caller.engine, name
+        self._expected, self._admissions = expected, admissions
+        bodies = {key: self._engine.codec.seal(value) for key, value in entries.items()}
+        self._sealed = {key: body.data for key, body in bodies.items()}
+        self._secrets = {body.secret for body in bodies.values() if body.data}
+        self._was_sent = False
+        """Whether a try may have committed, though its connection broke before the answer."""
+        self._message_id = ""
+        """The message whose results were last to be admitted."""
+
+    async def run(self, conn: object) -> bool:
+        engine, give_up = self._engine, time.monotonic() + MAX_WAIT
+        command = self._under_lock
+        if engine.resources.location.is_postgres and (write := await self._as_bytes(conn)):
+            if conn is None and not await engine.enclosing_block(None):
+                if await self._share(write):
+                    return True
+            elif not self._admissions:
+                command = partial(self._at_once, write)
+        try:
+            return await engine.write(command, conn, timeout=timeout_until(give_up))
+        except AlreadySettled as refusal:
+            await note_refusal(self._caller, refusal, self._message_id, conn)
+            raise
+
+    async def _as_bytes(self, conn: object) -> TranscriptWrite | None:
+        """The write for one statement, unless it is large or the bytes to expect are not known."""
+        codec, expected = self._engine.codec, {}
+        for key, value in self._expected.items():
+            if value is None or not codec.cipher:
+                try:
+                    expected[key] = codec.seal(value).data
+                except UnstorableValue:
+                    return None
+            elif conn is None:  # A value is never encrypted to the same bytes twice.
+                expected[key] = await self._engine.read(partial(self._stored, key))
+                if not self._holds(key, expected[key]):
+                    return None
+            else:
+                return None
+        size = sum(map(len, [*self._sealed.values(), *expected.values()]))
+        if size > transcripts.MAX_SHARED_BYTES or len(self._secrets) > 1:
+            return None
+        caller, secret = self._caller, min(self._secrets, default=None)
+        return TranscriptWrite(caller.id, caller.turn, self._name, self._sealed, expected, secret)
+
+    async def _share(self, write: TranscriptWrite) -> bool:
+        """Try the write in a group. False if it is yet to be made, or refused, by itself."""
+        self._engine.resources.check_open()
+        if self._admissions and telemetry.is_tracing():  # A span needs its own caller's context.
+            return False
+        group = self._engine.group_for(_commit_admitting if self._admissions else _commit_plain)
+        try:
+            return bool(await group.submit((write, self._admissions), MAX_WAIT))
+        except SettlementError as error:  # If it concerns this write, the next try meets it too.
+            self._was_sent = isinstance(error, Unavailable)
+            return False
+
+    async def _at_once(self, write: TranscriptWrite, unit: UnitOfWork) -> bool:
+        is_made = unit.session.borrowed and await try_writes(unit.session, [write], unit.now)
+        return bool(is_made) or await self._under_lock(unit)
+
+    async def _under_lock(self, unit: UnitOfWork) -> bool:
+        session, sealed = unit.session, self._sealed
+        await lock(self._caller, session)
+        await self._engine.resources.check_key(session, self._secrets)
+        for key in self._expected:
+            if not self._holds(key, await self._stored(key, session)):
+                return self._was_sent and all(
+                    [await self._stored(key, session) == sealed[key] for key in sealed]
+                )
+        for command, ids in self._admissions:
+            self._message_id = command.message_id
+            await unit.load(ids)
+            await unit.handle(command)
+        unit.once_saved = partial(self._put, unit)
+        return True
+
+    async def _put(self, unit: UnitOfWork) -> None:
+        self._was_sent = True
+        where = {"agent": self._caller.id, "name": self._name}
+        for key, data in self._sealed.items():
+            query = transcripts.PUT if data else transcripts.DELETE
+            await unit.session.fetch(query, key=key, now=unit.now, data=data, **where)
+
+    async def _stored(self, key: str, session: Session) -> bytes:
+        found = await session.fetch(
+            transcripts.ONE, agent=self._caller.id, name=self._name, key=key
+        )
+        return bytes(found[0][2]) if found else b""
+
+    def _holds(self, key: str, data: bytes) -> bool:
+        return bool((self._engine.codec.open(data) if data else None) == self._expected[key])
+
+
+async def lock(caller: Caller, session: Session) -> None:
+    """Hold the agent until the commit, and refuse a turn that no longer has it."""
+    await session.lock([caller.id])
+    turn = caller.turn
+    if turn and not await session.fetch(transcripts.TURN_IS_LIVE, turn=turn, agent=caller.id):
+        check_fence(await agent_state(session, caller.name), turn)
+
+
+def _one_for_each_agent(members: Iterable[Member]) -> dict[str, Member]:
+    """An agent's further writes get no answer here, and so go by themselves."""
+    group: dict[str, Member] = {}
+    for member in islice(members, MAX_BATCH):
+        group.setdefault(member.work[0].agent, member)
+    return group
+
+
+async def _commit_plain(engine: Engine, members: Iterable[Member], timeout: float) -> None:
+    """Make those of the writes that can be made at once, in one statement."""
+    group = _one_for_each_agent(members)
+
+    async def job(session: Session) -> set[str]:
+        writes = [member.work[0] for member in group.values()]
+        return await try_writes(session, writes, await engine.clock.now(session))
+
+    for agent in await engine.database.write(job, max(timeout, 0.5), impatient=True):
+        group[agent].answer = True
+
+
+async def _commit_admitting(engine: Engine, members: Iterable[Member], timeout: float) -> None:
+    """Make all of the writes or none, with their admissions as one command."""
+    group = _one_for_each_agent(members)
+    writes = [member.work[0] for member in group.values()]
+    admissions = [admission for member in group.values() for admission in member.work[1]]
+
+    async def put(unit: UnitOfWork) -> None:
+        if len(await try_writes(unit.session, writes, unit.now)) < len(writes):
+            raise SettlementError("a write of this group is to go by itself")
+
+    async def command(unit: UnitOfWork) -> None:
+        await unit.session.begin()
+        await unit.load(list({id: None for _, ids in admissions for id in ids}))
+        for admission in admissions:
+            await unit.handle(admission.command)
+        unit.once_saved = partial(put, unit)
+
+    await engine.write(command, impatient=True, timeout=max(timeout, 0.5))
+    for member in group.values():
+        member.answer = True

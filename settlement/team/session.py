@@ -34,12 +34,14 @@ class TeamSession(TeamTools):
     Attributes:
         decision: The answer to the approval that the last turn ended with.
         was_stopped: Whether tool calls that the transcript leaves open are not to be run.
+        is_first_run: True if this is a subagent that has certainly stored nothing yet.
+        has_stored_brief: Whether a look has shown that its brief is in its transcript.
         streams: Whether to pass the reply's text to `emit` as it comes.
         responses: How many the model has given in this turn.
     """
 
     decision: Decision | None = None
-    was_stopped = streams = False
+    was_stopped = is_first_run = has_stored_brief = streams = False
     responses = 0
 
     status: AgentStatus | None = None
@@ -97,6 +99,7 @@ class TeamSession(TeamTools):
         status, self.status = self.status or await self.agent.status(), None
         if self.brief and not (status.answering or (status.calls and not self.responses)):
             self._is_outdated = True
+        self.has_stored_brief |= bool(self.brief and status.answering and not status.calls)
         calls = await self.agent.calls() if status.calls and not self._has_brief(status) else []
         messages = await unread(self.agent) if status.queued else []
         others = []

@@ -7,6 +7,7 @@ only counted when it reaches the limit.
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from settlement import (
@@ -56,21 +57,38 @@ async def count_running(ledger: AsyncLedger, conversation: str) -> int:
 class _Start:
     key: str
     open: Callable[[], Awaitable[Invocation]] | None
+    call: tuple[str, object] | None = None
     outcome: Invocation | Exception | None = None
+
+
+CallMany = Callable[[dict[str, tuple[str, object]]], Awaitable[list[Invocation]]]
 
 
 class Starter:
     """Opens the tasks of one turn. Those of parallel tool calls share a commit."""
 
-    def __init__(self, ledger: AsyncLedger, turn: AsyncAgent, limit: int) -> None:
-        self._ledger, self._turn, self._limit = ledger, turn, limit
+    def __init__(
+        self, ledger: AsyncLedger, turn: AsyncAgent, limit: int, call_many: CallMany
+    ) -> None:
+        self._ledger, self._turn, self._limit, self._call_many = ledger, turn, limit, call_many
         self._lead = ledger.agent(Address.of(turn.name).conversation)
         self._waiting: list[_Start] = []
         self._one_at_a_time = asyncio.Lock()
 
     async def start(self, key: str, open: Callable[[], Awaitable[Invocation]]) -> Invocation:
         """Call `open` in the transaction that counts its task, or raise a `Mistake`."""
-        self._waiting.append(start := _Start(key, open))
+        return await self._start(_Start(key, open))
+
+    async def call(self, key: str, subagent: str, input: object) -> Invocation:
+        """The same for a call to a new subagent. Parallel ones are opened as one command."""
+
+        async def open() -> Invocation:
+            return (await self._call_many({key: (subagent, input)}))[0]
+
+        return await self._start(_Start(key, open, (subagent, input)))
+
+    async def _start(self, start: _Start) -> Invocation:
+        self._waiting.append(start)
         try:
             async with self._one_at_a_time:
                 if start.outcome is None:
@@ -95,18 +113,18 @@ class Starter:
     async def _commit(self, starts: list[_Start]) -> None:
         async def open_all(conn: object) -> dict[_Start, Invocation | Exception | None]:
             await lock(self._lead)
-            tree, batch = self._lead.transcript(_TREE), [s for s in starts if s.outcome is None]
+            tree = self._lead.transcript(_TREE)
             running, opened = await tree.get(_AT_MOST_RUNNING) or 0, {}
+            batch = [start for start in starts if start.outcome is None]
             if running + len(batch) > self._limit:
                 running = await count_running(self._ledger, self._lead.name)
             if running + len(batch) > self._limit:  # A call that is repeated has its task.
                 opened = await self._opened()
-            outcomes: dict[_Start, Invocation | Exception | None] = {}
+            allowed = [s for s in batch if s.key not in opened][: max(self._limit - running, 0)]
+            outcomes, running = await self._open_all(allowed), running + len(allowed)
             for start in batch:
-                if start.key in opened or running >= self._limit:
+                if start not in outcomes:
                     outcomes[start] = opened.get(start.key) or self._refusal()
-                else:
-                    outcomes[start], running = await self._open(start), running + 1
             tasks = [task for task in outcomes.values() if isinstance(task, Invocation)]
             names = {digest(a.name): a.name for a in map(subagent_of, tasks) if a}
             await tree.write({_AT_MOST_RUNNING: running, **names})
@@ -114,6 +132,12 @@ class Starter:
 
         for start, outcome in (await atomically(self._ledger, open_all)).items():
             start.outcome = outcome
+
+    async def _open_all(self, starts: list[_Start]) -> dict[_Start, Invocation | Exception | None]:
+        calls, made = {start.key: start.call for start in starts if start.call}, {}
+        with suppress(UnstorableValue, KeyConflict):  # One by one, each meets its own.
+            made = dict(zip(calls, await self._call_many(calls), strict=True))
+        return {start: made.get(start.key) or await self._open(start) for start in starts}
 
     async def _open(self, start: _Start) -> Invocation | Exception | None:
         try:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 from settlement import AgentStatus, AsyncTurn, Call, Invocation, Kind, NotOwner, State
 from settlement.integrations.tools import Reply, catalog, wording
@@ -53,7 +53,13 @@ class TeamTools(RunSession):
         self.roster, self.member, self.record, self.slot = roster, member, record, slot
         self.address, self.brief, self.context = Address.of(turn.name), brief, context
         self.specs = self.toolset.specs
-        self._starter = Starter(roster.ledger, turn, roster.limits.max_tasks)
+        self._call_terms: dict[str, Any] = {
+            "parent": brief and brief.id,
+            "deadline": self.policy.deadline,
+            "silence": None,
+        }
+        call_many = partial(turn.call_many, **self._call_terms)
+        self._starter = Starter(roster.ledger, turn, roster.limits.max_tasks, call_many)
         self._talking: dict[str, asyncio.Lock] = {}
         self._was_interrupted = False
 
@@ -89,7 +95,8 @@ class TeamTools(RunSession):
     async def _open(self, start: catalog.Start, key: str) -> Invocation:
         target, limits = start.target.strip(), self.roster.limits
         if target not in self.member.delegates or target == catalog.SHELL:
-            return await self._within_limits(key, partial(super()._open, start, key), outside=True)
+            open = partial(super()._open, start, key)
+            return await self._within_limits(key, partial(self._starter.start_outside, key, open))
         if target in self.roster.functions:
             raise Mistake(f"{target} is a tool of its own. Call it directly.")
         if self.address.depth >= limits.max_depth:
@@ -97,21 +104,8 @@ class TeamTools(RunSession):
                 f"Not started: subagents may be nested to a depth limit of {limits.max_depth}, "
                 "and you are at it. Do this work yourself."
             )
-        subagent = self.address.child(target, key)
-        return await self._within_limits(key, partial(self._call, key, subagent, start.input))
-
-    async def _call(
-        self, key: str, subagent: str, input: str, task_id: str | None = None
-    ) -> Invocation:
-        return await self.agent.call(
-            key,
-            to=subagent,
-            input=Brief(input, self.context).stored(),
-            task_id=task_id,
-            parent=await self._parent(),
-            deadline=self.policy.deadline,
-            silence=None,
-        )
+        subagent, input = self.address.child(target, key), Brief(start.input, self.context).stored()
+        return await self._within_limits(key, partial(self._starter.call, key, subagent, input))
 
     async def _run_function(self, function: Function, arguments: object, key: str) -> Reply:
         open = partial(
@@ -124,10 +118,11 @@ class TeamTools(RunSession):
             deadline=function.deadline or self.policy.deadline,
             max_attempts=function.retries + 1,
         )
-        return Reply(wording.started((await self._within_limits(key, open)).id))
+        task = await self._within_limits(key, partial(self._starter.start, key, open))
+        return Reply(wording.started(task.id))
 
     async def _within_limits(
-        self, key: str, open: Callable[[], Awaitable[Invocation]], *, outside: bool = False
+        self, key: str, start: Callable[[], Awaitable[Invocation]]
     ) -> Invocation:
         refusal = None
         if self.is_last_wake:
@@ -142,7 +137,7 @@ class TeamTools(RunSession):
                 return started[0]
             raise Mistake(refusal)
         self.empty_waits = 0
-        return await (self._starter.start_outside if outside else self._starter.start)(key, open)
+        return await start()
 
     # Talking.
 
@@ -169,7 +164,10 @@ class TeamTools(RunSession):
             return said
 
         async def follow_up() -> Invocation:
-            run = await self._call(key, address.name, text, task.task_id)
+            input = Brief(text, self.context).stored()
+            run = await self.agent.call(
+                key, to=address.name, input=input, task_id=task.task_id, **self._call_terms
+            )
             await subagent.resume()  # It may have been cancelled while it awaited an approval.
             return run
 
@@ -177,7 +175,7 @@ class TeamTools(RunSession):
         async with self._talking.setdefault(address.name, asyncio.Lock()):
             if said := await notes(self.agent).get(sent) or await atomically(ledger, steer):
                 return Reply(said)
-            run = await self._within_limits(key, follow_up)
+            run = await self._within_limits(key, partial(self._starter.start, key, follow_up))
         return Reply(f"It had ended, and goes on with your message. {wording.started(run.id)}")
 
     async def _ask_parent(self, question: str, key: str) -> Reply:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 
 from settlement import (
     AgentBusy,
@@ -55,7 +54,7 @@ class TeamTurn:
         async def is_called_off(status: AgentStatus) -> bool:
             if status.turn != self._turn.id:
                 return True
-            return not status.answering and await self._has_lost_brief()
+            return not (status.answering or self._is_answering) and await self._has_lost_brief()
 
         while True:
             try:
@@ -73,12 +72,12 @@ class TeamTurn:
 
     async def run(self) -> None:
         turn = self._turn
-        self._record = record = await Record.load(turn)
         if self._address.depth:
             self._brief = await self._find_brief()
             if not self._brief:
                 return
         self._status = status = await turn.status()
+        self._record = record = await Record.load(turn) if status.turns > 1 else Record(turn.name)
         if self._brief and record.call != self._brief.id:
             await self._begin_task(self._brief)
         self._unread = await unread(turn) if status.queued and not self._brief else []
@@ -171,7 +170,7 @@ class TeamTurn:
         deps = await resolved(member.deps(context)) if member.deps else context
 
         def begin(*, streams: bool) -> TeamSession:
-            session = TeamSession(
+            session = self._session = TeamSession(
                 roster, member, self._turn, record, self._slot, self._brief, context
             )
             session.decision, session.streams = decision, streams
@@ -183,6 +182,7 @@ class TeamTurn:
         session = begin(streams=is_read and member.can_stream is not False)
         if self._is_fresh:  # No tool will run before the first look.
             session.status = self._status
+            session.is_first_run = bool(self._brief) and self._status.turns == 1
         try:
             return await member.driver.run(session, deps)
         except Fenced, Restart, LimitReached:
@@ -199,6 +199,8 @@ class TeamTurn:
 
     async def _conclude(self, output: object) -> None:
         turn, record = self._turn, self._record
+        if self._session.has_stored_brief and await self._answer_if_idle(output):
+            return
         status = await turn.status()
         if self._is_fresh and await self._has_ignored_input(status):
             raise InvalidArgument(_IGNORED_INPUT)
@@ -212,12 +214,20 @@ class TeamTurn:
             if status.running and record.wakes + 1 >= self._roster.limits.max_wakes:
                 await atomically(self._ledger, self._wait_for_all)
         elif not (status.running or status.queued):
-            self._is_answering = True
-            with suppress(AgentBusy):  # A message has just come, and makes it due again.
-                await turn.answer(self._brief, output, if_idle=True)
+            await self._answer_if_idle(output)
         elif record.failures or record.crashes:
             record.failures = record.crashes = 0
             await record.save(turn)
+
+    async def _answer_if_idle(self, output: object) -> bool:
+        """End a subagent's task, unless one of its own or a message will make it due again."""
+        assert self._brief
+        self._is_answering = True
+        try:
+            await self._turn.answer(self._brief, output, if_idle=True)
+        except AgentBusy:
+            self._is_answering = False
+        return self._is_answering
 
     async def _has_ignored_input(self, status: AgentStatus) -> bool:
         if self._brief and status.calls:

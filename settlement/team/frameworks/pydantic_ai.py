@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from pydantic_ai import DeferredToolRequests, RunContext, ToolDenied, UsageLimits
 from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.conversation import Conversation
 from pydantic_ai.messages import (
     AgentStreamEvent,
     ModelResponse,
@@ -20,11 +21,21 @@ from pydantic_ai.models import ModelRequestContext
 
 from settlement import AsyncLedger, InvalidArgument
 from settlement.integrations.pydantic_ai import BackgroundTasks, LedgerStore
+from settlement.integrations.pydantic_ai.history import Ending
+from settlement.integrations.pydantic_ai.store import StoredRecord
 from settlement.team.approvals import Approval, ApprovalRequest, Decision
 from settlement.team.session import TeamSession
 
 # pydantic-ai would count its default limit over the whole conversation. The team has `max_steps`.
 _DEFAULTS = {"usage_limits": UsageLimits(request_limit=None), "infer_name": False}
+
+
+class _TurnStore(LedgerStore):
+    """The store of one run. Its turn holds the conversation, so what it has loaded stays so."""
+
+    async def latest(self, id: str) -> tuple[StoredRecord, Ending]:
+        text, ending = self._loaded.get(id) or (None, Ending.of([]))
+        return StoredRecord.of(text), ending
 
 
 @dataclass
@@ -63,19 +74,17 @@ class Driver:
     def __init__(self, agent: object, ledger: AsyncLedger, options: Mapping[str, Any]) -> None:
         if not isinstance(agent, AbstractAgent):
             raise InvalidArgument(f"add pydantic-ai's Agent, not its {type(agent).__name__}")
-        self._agent, self._store, self._options = (
-            agent,
-            LedgerStore(ledger),
-            _DEFAULTS | {**options},
-        )
+        self._agent, self._ledger, self._options = agent, ledger, _DEFAULTS | {**options}
 
     async def output_type(self, agent: str) -> Any:
         declared = list(_types(self._options.get("output_type") or self._agent.output_type))
         return reduce(or_, declared) if declared else None
 
     async def run(self, session: TeamSession, deps: object) -> object:
-        conversation = await self._store.open(session.agent.name)
-        tasks = _TeamTasks(self._store, session.toolset, session=session)
+        store, name = _TurnStore(self._ledger), session.agent.name
+        is_new = session.is_first_run
+        conversation = Conversation(conversation_id=name) if is_new else await store.open(name)
+        tasks = _TeamTasks(store, session.toolset, session=session)
         options: dict[str, Any] = dict(self._options)
         options["capabilities"] = [*options.get("capabilities", ()), tasks]
         if session.streams:

@@ -70,3 +70,8 @@ def batch(references: Reference | Iterable[Reference]) -> list[Reference]:
 
 def ids_of(references: Reference | Iterable[Reference]) -> list[str]:
     return list(dict.fromkeys(map(id_of, batch(references))))
+
+
+def lease_limit(lease: Duration | None) -> float:
+    """The seconds of a lease that is to be shorter than the ledger's."""
+    return math.inf if lease is None else seconds(lease, "lease", positive=True)

@@ -5,11 +5,12 @@ import inspect
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from projections import rows
 from settlement.concurrency.runtime import drive
@@ -38,7 +39,19 @@ from settlement.store.threaded import Threaded
 LOOK_EVERY = 0.5
 """Seconds between looks for work that no notification told of, and for lapsed leases."""
 
+_SHARED_AMONG = 1024
+"""How many more of a target's oldest offers a worker with `share_by` chooses from."""
+
 log = logging.getLogger("settlement")
+
+
+class _Offer(NamedTuple):
+    """Work that no attempt holds."""
+
+    opened_at: float
+    id: str
+    target: str
+    agent: str
 
 
 class Worker:
@@ -53,6 +66,9 @@ class Worker:
         concurrency: How many functions may run at once. One that is blocked in a ledger's
             `wait` does not count meanwhile.
         grace: How long a shutdown or SIGTERM lets them finish before their work is handed back.
+        share_by: Names the group of the agent that asked for some work. A free slot then goes to
+            the group that has fewest. By default it goes to the oldest work.
+        leases: By target, the lease of its attempts, if that is shorter than the ledger's.
     """
 
     def __init__(
@@ -62,6 +78,8 @@ class Worker:
         *,
         concurrency: int = 8,
         grace: arguments.Duration = 5,
+        share_by: Callable[[str], str] | None = None,
+        leases: Mapping[str, arguments.Duration] | None = None,
     ) -> None:
         if not (
             isinstance(functions, Mapping) and functions and all(map(callable, functions.values()))
@@ -75,6 +93,10 @@ class Worker:
         self._functions = {checked_name(name, "target"): f for name, f in functions.items()}
         self._concurrency = arguments.count(concurrency, "concurrency")
         self._grace = arguments.seconds(grace, "grace")
+        if not ((share_by is None or callable(share_by)) and isinstance(leases, Mapping | None)):
+            raise InvalidArgument("share_by must be a function, and leases a dict by target")
+        self._share_by = share_by
+        self._leases = {t: arguments.lease_limit((leases or {}).get(t)) for t in self._functions}
         self._busy: dict[AttemptLease, threading.Thread] = {}
         self._slots: dict[AttemptLease, Slot] = {}
         self._stopping = threading.Event()
@@ -175,23 +197,25 @@ class Worker:
         if self._room <= 0:
             return False
         offers, moved = await self._engine.read(partial(self._offers, held), timeout=1), False
+        if self._share_by:  # A later slot is for whoever has fewest then.
+            offers = self._by_need(offers, self._share_by)[: max(self._room, 0)]
         while offers and not self._stopping.is_set() and (room := self._room) > 0:
             moved |= await self._take(offers[:room])
             del offers[:room]
         return moved
 
-    async def _take(self, ids: list[str]) -> bool:
+    async def _take(self, offers: list[_Offer]) -> bool:
         """Start those that no other worker has. False if another look would be of no use."""
-        holds = [AttemptLease(self._engine, id) for id in ids]
+        holds = [AttemptLease(self._engine, o.id, self._leases[o.target]) for o in offers]
         try:
             started = await claim(self._engine, holds, among_workers=True)
         except SettlementError as error:
             if isinstance(error, Locked) and not self._engine.resources.location.is_postgres:
                 raise
-            if len(ids) > 1:  # One that is held or damaged must not keep back the others.
-                return sum([await self._take([id]) for id in ids]) > 0
+            if len(offers) > 1:  # One that is held or damaged must not keep back the others.
+                return sum([await self._take([offer]) for offer in offers]) > 0
             if not isinstance(error, Locked):
-                log.warning("the worker could not claim %s: %s", ids[0], error)
+                log.warning("the worker could not claim %s: %s", offers[0].id, error)
             return isinstance(error, Locked)
         for hold in started:
             self._slots[hold] = Slot(self._watch.signal.set)
@@ -199,12 +223,24 @@ class Worker:
             self._busy[hold].start()
         return True
 
-    async def _offers(self, held: str, session: Session) -> list[str]:
-        offers: list[Any] = []
+    async def _offers(self, held: str, session: Session) -> list[_Offer]:
+        offers, limit = (
+            list[_Offer](),
+            self._concurrency + (_SHARED_AMONG if self._share_by else 32),
+        )
         for target in self._functions:
-            queue, limit = rows.work_queue(target), self._concurrency + 32
-            offers += await session.fetch(queries.OFFERS, queue=queue, limit=limit, ids=held)
-        return [id for _, id in sorted(map(tuple, offers))]
+            queue = rows.work_queue(target)
+            found = await session.fetch(queries.OFFERS, queue=queue, limit=limit, ids=held)
+            offers += [_Offer(at, id, target, agent or "") for at, id, agent in found]
+        return sorted(offers)
+
+    def _by_need(self, offers: list[_Offer], group_of: Callable[[str], str]) -> list[_Offer]:
+        """The offers in order of how many slots their group would have with each."""
+        slots, ranked = Counter(group_of(hold.invocation.agent) for hold in list(self._busy)), []
+        for offer in offers:
+            slots[group := group_of(offer.agent)] += 1
+            ranked.append((slots[group], offer))
+        return [offer for _, offer in sorted(ranked)]
 
     def _work(self, hold: AttemptLease) -> None:
         current_slot.set(self._slots[hold])

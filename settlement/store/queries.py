@@ -86,7 +86,8 @@ QUEUE = _with_owner("WHERE i.queue = :queue ORDER BY i.opened_at LIMIT :limit")
 _NOT_SKIPPED = "agent NOT IN (SELECT w.value FROM {ids})"
 
 OFFERS = f"""
-SELECT opened_at, id FROM settlement_invocations WHERE queue = :queue AND {_NOT_SKIPPED}
+SELECT opened_at, id, (SELECT name FROM settlement_agents WHERE id = i.agent)
+FROM settlement_invocations i WHERE queue = :queue AND {_NOT_SKIPPED}
 ORDER BY opened_at LIMIT :limit"""
 
 EXPIRED = f"""

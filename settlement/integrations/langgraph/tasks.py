@@ -67,7 +67,7 @@ class BackgroundTasks:
         self._last_steps = Recent[tuple[str, Step]]()
         """By thread and namespace, the last step that called a task tool, and its checkpoint."""
         self.tools: list[BaseTool] = [
-            self._tool(spec) for spec in (tools.specs if tools else OF_ANY_TEAM)
+            self.tool(spec) for spec in (tools.specs if tools else OF_ANY_TEAM)
         ]
 
     @cached_property
@@ -84,7 +84,7 @@ class BackgroundTasks:
     def middleware(self) -> Any:
         """For `create_agent`: both the tools and `late_results`."""
         if self._toolset is None:
-            return TeamMiddleware(self._tool, self.late_results)
+            return TeamMiddleware(self.tool, self.late_results)
         return BackgroundTasksMiddleware(self.tools, self.late_results)
 
     def attach[G: Pregel[Any, Any, Any, Any]](self, graph: G) -> G:
@@ -203,7 +203,16 @@ class BackgroundTasks:
                 self._last_steps.put(graphs[-1], (checkpoint_id, step := new))
         return step
 
-    def _tool(self, spec: Spec) -> BaseTool:
+    def tool(self, spec: Spec) -> BaseTool:
+        """Make one more tool to bind beside `tools`, in a graph that a team runs.
+
+        Args:
+            spec: That of a `@team.task`, from `Team.spec`.
+
+        Returns:
+            The tool, for the model and the `ToolNode`.
+        """
+
         async def call(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage:
             assert runtime.execution_info
             checkpoint_id = runtime.execution_info.checkpoint_id

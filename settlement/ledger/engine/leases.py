@@ -53,8 +53,8 @@ async def read_leases(session: Session, tokens: Collection[str]) -> list[LeaseRo
 class Lease:
     """This process's side of a lease."""
 
-    def __init__(self, token: str) -> None:
-        self.token = token
+    def __init__(self, token: str, seconds: float) -> None:
+        self.token, self.seconds = token, seconds
         self.lost = self.renewed = self.watched = False
         self.on_lost: Callable[[], object] = lambda: None
 
@@ -79,17 +79,22 @@ class LeaseRenewer:
         self._numbers = itertools.count(1)
         self._held: dict[str, Lease] = {}
         self._renew_at = math.inf
-        self._prepared = self._interval >= _TIME_TO_CONNECT
+        self._prepared = False
         self._signal = ThreadSignal()
         self._watch = Watch(self._watcher, [self._holder], self._signal)
         self._thread = OnDemandThread("settlement-leases", self._step, self._is_needed)
 
-    def new(self, prefix: str) -> Lease:
-        return Lease(f"{prefix}_{self._holder}{next(self._numbers):x}")
+    def new(self, prefix: str, at_most: float = math.inf) -> Lease:
+        """A lease of the ledger's length, or a shorter one, at whose pace all are then renewed."""
+        seconds = min(self.seconds, at_most)
+        if seconds / 3 < self._interval:
+            self._interval = seconds / 3
+            self._signal.set()
+        return Lease(f"{prefix}_{self._holder}{next(self._numbers):x}", seconds)
 
     async def prepare(self, runtime: Runtime) -> None:
         """Connect before the first lease begins, if it is too short to wait for that later."""
-        if not self._prepared:
+        if not self._prepared and self._interval < _TIME_TO_CONNECT:
             with suppress(Unavailable):
                 await runtime.offload(lambda: drive(self._database.read(self._clock.now, MAX_WAIT)))
             self._prepared = True

@@ -27,9 +27,11 @@ class AttemptLease:
 
     invocation: Invocation
 
-    def __init__(self, engine: Engine, reference: arguments.Reference) -> None:
+    def __init__(
+        self, engine: Engine, reference: arguments.Reference, lease: float = math.inf
+    ) -> None:
         self.id = arguments.id_of(reference)
-        self.lease: Lease = engine.renewer.new("att")
+        self.lease: Lease = engine.renewer.new("att", lease)
         self.enclosure = enclosing.Enclosure(enclosing.ATTEMPT)
         self.published = False
         self._engine = engine
@@ -146,10 +148,10 @@ async def claim(
 
     async def command(unit: UnitOfWork) -> list[AttemptLease]:
         await unit.load([hold.id for hold in holds])
-        lease = engine.renewer.seconds
         for hold in holds:
+            token, lease = hold.lease.token, hold.lease.seconds
             try:
-                await unit.handle(c.StartAttempt(id=hold.id, attempt=hold.lease.token, lease=lease))
+                await unit.handle(c.StartAttempt(id=hold.id, attempt=token, lease=lease))
             except AlreadyRunning, AlreadyEnded:
                 if not among_workers:
                     raise

@@ -47,14 +47,15 @@ class TurnLease:
         serving: Reference | Iterable[Reference],
         if_due: bool,
         takeover: bool,
+        lease: Duration | None,
     ) -> None:
         self._engine = engine = agent.engine
         self._enclosure = Enclosure(agent.name)
-        self._lease = engine.renewer.new("trn")
+        self._lease = engine.renewer.new("trn", arguments.lease_limit(lease))
         self._start = start = c.StartTurn(
             agent=agent.name,
             turn=self._lease.token,
-            lease=engine.renewer.seconds,
+            lease=self._lease.seconds,
             binding=None if binding is None else arguments.choice(Binding, binding, "binding"),
             work_item=work_item,
             serving=arguments.ids_of(serving),

@@ -402,6 +402,7 @@ class AsyncAgent:
         serving: References = (),
         if_due: bool = False,
         takeover: bool = False,
+        lease: Duration | None = None,
     ) -> AbstractAsyncContextManager[AsyncTurn]:
         """Hold the agent under a lease. If the block raises, the agent is due again.
 
@@ -413,6 +414,7 @@ class AsyncAgent:
                 `if_due`, by default those that it is woken for.
             if_due: Raise `NotDue` unless the agent needs a turn at this very moment.
             takeover: Fence a live turn, instead of raising `AgentBusy`.
+            lease: The turn's lease, if that is shorter than the ledger's.
 
         Returns:
             A context manager that gives the turn's handle.
@@ -423,9 +425,9 @@ class AsyncAgent:
             AgentClosed: The agent is closed.
             NestedTransaction: It is entered inside `ledger.transaction()`.
         """
-        lease = turns.TurnLease(self._caller, work_item, binding, serving, if_due, takeover)
+        held = turns.TurnLease(self._caller, work_item, binding, serving, if_due, takeover, lease)
         engine = cast("AsyncEngine", self._caller.engine)
-        return engine.scope(lambda: lease.begin(AsyncTurn), lease.end)
+        return engine.scope(lambda: held.begin(AsyncTurn), held.end)
 
     async def enclosing_turn(self) -> AsyncTurn | None:
         """Find this agent's turn whose block the calling code runs inside.

@@ -399,6 +399,7 @@ class Agent:
         serving: References = (),
         if_due: bool = False,
         takeover: bool = False,
+        lease: Duration | None = None,
     ) -> AbstractContextManager[Turn]:
         """Hold the agent under a lease. If the block raises, the agent is due again.
 
@@ -410,6 +411,7 @@ class Agent:
                 `if_due`, by default those that it is woken for.
             if_due: Raise `NotDue` unless the agent needs a turn at this very moment.
             takeover: Fence a live turn, instead of raising `AgentBusy`.
+            lease: The turn's lease, if that is shorter than the ledger's.
 
         Returns:
             A context manager that gives the turn's handle.
@@ -420,9 +422,9 @@ class Agent:
             AgentClosed: The agent is closed.
             NestedTransaction: It is entered inside `ledger.transaction()`.
         """
-        lease = turns.TurnLease(self._caller, work_item, binding, serving, if_due, takeover)
+        held = turns.TurnLease(self._caller, work_item, binding, serving, if_due, takeover, lease)
         engine = cast("SyncEngine", self._caller.engine)
-        return engine.scope(lambda: lease.begin(Turn), lease.end)
+        return engine.scope(lambda: held.begin(Turn), held.end)
 
     def enclosing_turn(self) -> Turn | None:
         """Find this agent's turn whose block the calling code runs inside.

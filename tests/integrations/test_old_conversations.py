@@ -9,13 +9,14 @@ import pytest
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
-from settlement import AsyncLedger, UsageError
-from settlement.integrations.langgraph import settling
+from settlement import AsyncLedger, Ledger, UsageError
+from settlement.integrations.langgraph import LedgerSaver, settling
 from settlement.integrations.pydantic_ai import LedgerStore
 from tests.formats.make import CIPHER
 from tests.support.cli import in_process
 from tests.support.frameworks import LangGraph, OpenAIAgents, PydanticAI
 from tests.support.helpers import is_postgres, sql
+from tests.support.histories import OTHER_KEY, cipher
 from tests.support.scene import TOOLS
 
 SAMPLES = Path(__file__).parents[1] / "formats" / "1"
@@ -63,6 +64,50 @@ async def test_they_go_on_and_leave_nothing_behind(url, provider):
             sql(url, f"SELECT 1 FROM {table}")
     if not is_postgres(url):
         assert b"old findings" not in Path(url).read_bytes()
+
+
+def threads_left(url):
+    tables = ["checkpoint_blobs", "checkpoint_writes"] if is_postgres(url) else ["writes"]
+    query = " UNION ".join(f"SELECT thread_id FROM {table}" for table in ["checkpoints", *tables])
+    return {thread for (thread,) in sql(url, query)}
+
+
+@pytest.mark.parametrize("has_key", [True, False], ids=["with the key", "without"])
+def test_forget_removes_a_thread_that_was_never_used_again(url, has_key):
+    only_ledger(url)
+    options = {"schema": "a"} if is_postgres(url) else {"cipher": CIPHER if has_key else None}
+    with Ledger(url, **options) as ledger:
+        assert ledger.admin.forget("LangGraph-tasks").agents == 1
+        assert threads_left(url) == {"LangGraph-plain"}
+        assert ledger.agent("LangGraph-tasks").transcripts() == []
+        assert ledger.admin.forget("LangGraph-plain").agents == 1
+    assert threads_left(url) == set()
+
+
+def test_a_ledger_that_was_not_upgraded_leaves_langgraphs_tables_alone(url):
+    if is_postgres(url):
+        sql(url, "DROP SCHEMA a, b CASCADE")
+    else:
+        ours = "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'settlement%'"
+        for (table,) in sql(url, ours):
+            sql(url, f"DROP TABLE {table}")
+    with Ledger(url) as ledger:
+        assert ledger.admin.forget("LangGraph-plain").agents == 0
+    assert threads_left(url) == {"LangGraph-tasks", "LangGraph-plain"}
+
+
+async def test_a_thread_that_used_tasks_is_under_the_cipher_before_it_is_used_again(url):
+    only_ledger(url)
+    kind, name = AsyncPostgresSaver if is_postgres(url) else AsyncSqliteSaver, "LangGraph-tasks"
+    async with kind.from_conn_string(url) as stock:
+        before = [found async for found in stock.alist({"configurable": {"thread_id": name}})]
+    options = {"schema": "a"} if is_postgres(url) else {"cipher": CIPHER}
+    async with AsyncLedger(url, **options) as ledger:
+        await ledger.admin.rekey(cipher(OTHER_KEY))
+        assert threads_left(url) == {"LangGraph-plain"}
+        assert [found async for found in LedgerSaver(ledger).alist(None)] == before
+        await LedgerSaver(ledger).adelete_thread(name)
+        assert await ledger.agent(name).transcripts() == []
 
 
 async def test_a_fork_keeps_its_title_scope_and_branches(url, provider):

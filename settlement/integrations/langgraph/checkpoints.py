@@ -24,6 +24,9 @@ from settlement.integrations.blocking import enter, resolved
 from settlement.integrations.langgraph.increments import Stored, Tip, increment
 
 ROOT, HEAD = "langgraph", "head"
+STOCK_THREAD = "langgraph-stock"
+"""Holds a thread that the upgrade from format 1 took from LangGraph's tables, until it is used."""
+
 _WRITES = "langgraph-writes"
 
 
@@ -149,5 +152,5 @@ async def delete(ledger: Ledger | AsyncLedger, agent: Agent | AsyncAgent) -> Non
         conn = await enter(stack, ledger.transaction())
         names: list[str] = await resolved(agent.transcripts())
         for name in names:
-            if name.partition("/")[0] in (ROOT, _WRITES):
+            if name.partition("/")[0] in (ROOT, _WRITES, STOCK_THREAD):
                 await resolved(agent.transcript(name).clear(conn=conn))

@@ -32,7 +32,7 @@ from settlement.integrations.langgraph import checkpoints
 from settlement.integrations.langgraph.admission import Admissions
 from settlement.integrations.langgraph.checkpoints import Checkpoints, namespace_of, thread_of
 from settlement.integrations.langgraph.increments import Tip
-from settlement.integrations.langgraph.stock import StockSaver
+from settlement.integrations.langgraph.stock import StockSaver, convert_upgraded, upgraded_threads
 from settlement.integrations.recent import Recent
 from settlement.integrations.tools.queueing import fenced
 from settlement.integrations.tools.runs import RunSession, store
@@ -173,12 +173,17 @@ class LedgerSaver(BaseCheckpointSaver[str]):
         return Checkpoints(await self.agent(config), namespace_of(config), self.serde)
 
     async def _move_in(self, agent: Agent | AsyncAgent) -> None:
-        if self.stock and not await Checkpoints(agent, "", self.serde).latest_id():
+        if await Checkpoints(agent, "", self.serde).latest_id():
+            return
+        if not await convert_upgraded(self.ledger, agent, self.serde) and self.stock:
             await self.stock.move(agent)
+
+    async def _threads(self) -> Sequence[str]:
+        return [*await checkpoints.threads(self.ledger), *await upgraded_threads(self.ledger)]
 
     async def _get(self, config: RunnableConfig) -> CheckpointTuple | None:
         place, wanted = await self._place(config), get_checkpoint_id(config)
-        if not (latest := await place.latest_id()) and self.stock:
+        if not (latest := await place.latest_id()):
             await self._move_in(place.agent)
             latest = await place.latest_id()
         if not (latest and (found := await place.get(wanted or latest))):
@@ -199,7 +204,7 @@ class LedgerSaver(BaseCheckpointSaver[str]):
         given = config["configurable"] if config else {}
         wanted, end = given.get("checkpoint_id"), get_checkpoint_id(before) if before else None
         found = []
-        for thread in [thread_of(config)] if config else await checkpoints.threads(self.ledger):
+        for thread in [thread_of(config)] if config else await self._threads():
             await self._move_in(agent := self.ledger.agent(thread))
             named = given.get("checkpoint_ns")
             for namespace in await checkpoints.namespaces(agent) if named is None else [named]:

@@ -1,22 +1,31 @@
 """Moves a thread from one of LangGraph's own savers into the ledger, when it is first used.
 
-Their tables may hold the threads of other graphs too, so no migration can move them all.
+Their tables may hold the threads of other graphs too, so the upgrade from format 1 takes only
+those that used the task tools. It cannot read them, and leaves them in a transcript as they were.
 """
 
+import json
 from collections import defaultdict
 from contextlib import AsyncExitStack
 from typing import Any
 
-from langgraph.checkpoint.base import CheckpointTuple, get_checkpoint_id
+from langgraph.checkpoint.base import CheckpointTuple, get_checkpoint_id, writes_sort_key
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from psycopg.errors import UndefinedTable
 
-from settlement import Agent, AsyncAgent, AsyncLedger, InvalidArgument, Ledger
+from settlement import Agent, AsyncAgent, AsyncLedger, Entry, InvalidArgument, Ledger
 from settlement.integrations.blocking import enter, resolved
-from settlement.integrations.langgraph.checkpoints import HEAD, Checkpoints, namespace_of
+from settlement.integrations.langgraph.checkpoints import (
+    HEAD,
+    ROOT,
+    STOCK_THREAD,
+    Checkpoints,
+    namespace_of,
+)
 from settlement.integrations.langgraph.history import messages_in
 from settlement.integrations.langgraph.increments import Tip
 
@@ -57,29 +66,9 @@ class StockSaver:
         text = "\n".join(m.text for m in messages_in(found[-1].checkpoint["channel_values"]))
         if not await resolved(self._ledger.admin.owns(agent.name, table="checkpoints", text=text)):
             return
-        async with AsyncExitStack() as stack:
-            conn = await enter(stack, self._ledger.transaction())
-            root = agent.transcript(Checkpoints(agent, "", self._saver.serde).name)
-            if await resolved(root.write({}, expect={HEAD: None}, conn=conn)):
-                tips: dict[str, Tip] = {}
-                for one in found:
-                    await self._copy(agent, one, tips, conn)
+        await _store(self._ledger, agent, found, self._saver.serde)
         delete = self._saver.adelete_thread if self._is_async else self._saver.delete_thread
         await resolved(delete(agent.name))
-
-    async def _copy(
-        self, agent: Agent | AsyncAgent, found: CheckpointTuple, tips: dict[str, Tip], conn: object
-    ) -> None:
-        place = Checkpoints(agent, namespace_of(found.config), self._saver.serde)
-        parent = get_checkpoint_id(found.parent_config) if found.parent_config else None
-        tip = tips.get(place.name)
-        entries, tips[place.name] = place.entries(found.checkpoint, found.metadata, parent, tip)
-        await resolved(agent.transcript(place.name).write(entries, conn=conn))
-        by_task = defaultdict(list)
-        for task, channel, value in found.pending_writes or ():
-            by_task[task].append((channel, value))
-        for order, (task, writes) in enumerate(by_task.items()):
-            await place.put_writes(found.checkpoint["id"], writes, task, f"{order:08}", conn)
 
     async def _read(self, thread: str) -> list[CheckpointTuple]:
         config = {"configurable": {"thread_id": thread}}
@@ -100,3 +89,67 @@ class StockSaver:
             query = "SELECT 1 FROM sqlite_master WHERE name = 'checkpoints'"
             cursor = await resolved(self._saver.conn.execute(query))
             return bool(await resolved(cursor.fetchall()))
+
+
+async def upgraded_threads(ledger: Ledger | AsyncLedger) -> list[str]:
+    """The threads that the upgrade took, and that have not been used since."""
+    first: list[Entry] = await resolved(ledger.find_entries(STOCK_THREAD, "0"))
+    return [entry.value["place"][0] for entry in first]
+
+
+async def convert_upgraded(
+    ledger: Ledger | AsyncLedger, agent: Agent | AsyncAgent, serde: SerializerProtocol
+) -> bool:
+    """Make checkpoints of the agent's thread if the upgrade took it, and say whether it did."""
+    entries: list[Entry] = await resolved(agent.transcript(STOCK_THREAD).read())
+    if found := [_loaded(agent, entry.value, serde) for entry in entries]:
+        await _store(ledger, agent, found, serde)
+    return bool(found)
+
+
+def _loaded(agent: Agent | AsyncAgent, stored: Any, serde: SerializerProtocol) -> CheckpointTuple:
+    (_, namespace, id, parent), (kind, data) = stored["place"], stored["checkpoint"]
+    checkpoint = serde.loads_typed((kind, data)) if kind else json.loads(data)
+    channels = {name: serde.loads_typed(tuple(x)) for name, x in stored["channels"].items()}
+    checkpoint["channel_values"] = (checkpoint.get("channel_values") or {}) | channels
+    writes = sorted(stored["writes"], key=lambda write: writes_sort_key(*write[:3]))
+    place = Checkpoints(agent, namespace, serde)
+    return CheckpointTuple(
+        place.config(id),
+        checkpoint,
+        json.loads(stored["metadata"] or "{}"),
+        place.config(parent) if parent else None,
+        [(task, name, serde.loads_typed(tuple(typed))) for _, task, _, name, *typed in writes],
+    )
+
+
+async def _store(
+    ledger: Ledger | AsyncLedger,
+    agent: Agent | AsyncAgent,
+    thread: list[CheckpointTuple],
+    serde: SerializerProtocol,
+) -> None:
+    """Store a thread's checkpoints, oldest first, unless another process has just done so."""
+    async with AsyncExitStack() as stack:
+        conn = await enter(stack, ledger.transaction())
+        if await resolved(agent.transcript(ROOT).write({}, expect={HEAD: None}, conn=conn)):
+            tips: dict[str, Tip] = {}
+            for found in thread:
+                await _copy(
+                    Checkpoints(agent, namespace_of(found.config), serde), found, tips, conn
+                )
+        await resolved(agent.transcript(STOCK_THREAD).clear(conn=conn))
+
+
+async def _copy(
+    place: Checkpoints, found: CheckpointTuple, tips: dict[str, Tip], conn: object
+) -> None:
+    parent = get_checkpoint_id(found.parent_config) if found.parent_config else None
+    tip = tips.get(place.name)
+    entries, tips[place.name] = place.entries(found.checkpoint, found.metadata, parent, tip)
+    await resolved(place.agent.transcript(place.name).write(entries, conn=conn))
+    by_task = defaultdict(list)
+    for task, channel, value in found.pending_writes or ():
+        by_task[task].append((channel, value))
+    for order, (task, writes) in enumerate(by_task.items()):
+        await place.put_writes(found.checkpoint["id"], writes, task, f"{order:08}", conn)

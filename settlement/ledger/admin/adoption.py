@@ -2,6 +2,9 @@
 
 Several ledgers in one PostgreSQL database may have shared the adapters' tables. The tasks that a
 conversation mentions then tell whose it is. Where they do not, an operator has to say.
+
+LangGraph's tables may also hold the threads of graphs that never used a ledger. So only those that
+carry the adapter's receipts move at once, and any other when it is used, adopted or forgotten.
 """
 
 import logging
@@ -9,17 +12,18 @@ import re
 import shlex
 from contextlib import suppress
 
-from settlement.domain.errors import StorageError, UnknownInvocation, UsageError
+from settlement.domain.errors import StorageError, UnknownInvocation, UnstorableValue, UsageError
 from settlement.domain.identity import agent_id, checked_name
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.ledger.operations.reading import InvocationReader
 from settlement.store import queries, transcripts
-from settlement.store.adapter_tables import AdapterTables
+from settlement.store.adapter_tables import LANGGRAPH, AdapterTables, Row
 from settlement.store.session import Session
 
 _ASSIGNED = {"name": "adoption", "key": "assigned"}
 _TASK_ID = re.compile(r"inv_[0-9a-f]{38}")
+_RECEIPTS = re.compile(r"settlement.{1,12}agent.+?msg_[0-9a-f]{32}.{1,12}receipts")
 _PAGE = 500
 
 log = logging.getLogger("settlement")
@@ -62,8 +66,9 @@ async def _adopt_table(engine: Engine, table: str, may_drop: bool) -> None:
 
     while names := await engine.read(next_page):
         for name in names:
-            with suppress(Unassigned):
-                await adopt(engine, table, name)
+            with suppress(Unassigned, UnstorableValue):
+                if table != LANGGRAPH or await _used_the_tools(engine, name):
+                    await adopt(engine, table, name)
 
     async def drop(unit: UnitOfWork) -> None:
         tables = _tables(engine, unit.session)
@@ -75,14 +80,46 @@ async def _adopt_table(engine: Engine, table: str, may_drop: bool) -> None:
         await engine.write(drop)
 
 
-async def adopt(engine: Engine, table: str, name: str) -> bool:
-    """Move one conversation if it is there and this ledger's, and say whether it was."""
+def _text(rows: list[Row]) -> str:
+    return " ".join([str(row.value) for row in rows])
 
-    async def is_ours(session: Session) -> bool:
+
+async def _used_the_tools(engine: Engine, thread: str) -> bool:
+    async def job(session: Session) -> bool:
+        if not await session.fetch(queries.AGENT, agent=agent_id(thread)):
+            return False
+        return bool(_RECEIPTS.search(_text(await _tables(engine, session).read(LANGGRAPH, thread))))
+
+    return await engine.read(job)
+
+
+async def _is_ours(engine: Engine, table: str, name: str) -> bool:
+    """Whether a conversation is in the table, and this ledger's."""
+
+    async def job(session: Session) -> bool:
         tables = _tables(engine, session)
         rows = await tables.read(table, name) if table in await tables.present() else []
-        text = " ".join([str(row.value) for row in rows])
-        return bool(rows) and await _owns(engine, session, table, name, text)
+        return bool(rows) and await _owns(engine, session, table, name, _text(rows))
+
+    return await engine.read(job)
+
+
+async def discard(engine: Engine, name: str) -> bool:
+    """Delete this ledger's conversations of that name, and say whether there were any."""
+    ours = [x for x in engine.resources.adapter_tables if await _is_ours(engine, x, name)]
+
+    async def delete(unit: UnitOfWork) -> bool:
+        tables = _tables(engine, unit.session)
+        await unit.session.lock([agent_id(name)])
+        for table in ours:
+            await tables.delete(table, name, await tables.read(table, name))
+        return True
+
+    return bool(ours) and await engine.write(delete)
+
+
+async def adopt(engine: Engine, table: str, name: str) -> bool:
+    """Move one conversation if it is there and this ledger's, and say whether it was."""
 
     async def move(unit: UnitOfWork) -> bool:
         session, tables, agent = unit.session, _tables(engine, unit.session), agent_id(name)
@@ -98,7 +135,7 @@ async def adopt(engine: Engine, table: str, name: str) -> bool:
         await tables.delete(table, name, rows)
         return bool(rows)
 
-    return await engine.read(is_ours) and await engine.write(move)
+    return await _is_ours(engine, table, name) and await engine.write(move)
 
 
 async def assign(engine: Engine, name: str) -> bool:

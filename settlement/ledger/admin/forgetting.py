@@ -38,13 +38,12 @@ class ForgetReport:
 def forget(engine: Engine, agent: str) -> ForgetReport:
     name, backend = checked_name(agent, "agent"), engine.resources.backend
     check_alone(engine, "forget")
-
-    for table in engine.resources.adapter_tables:
-        drive(adoption.adopt(engine, table, name))
+    had_conversations = set[str]()
 
     async def attempt(timeout: float) -> ForgetReport:
         with backend.snapshot() as session:
             seen = Footprint(session, name)
+        had_conversations.update([x for x in seen.agents if await adoption.discard(engine, x)])
 
         async def end_work(unit: UnitOfWork) -> None:
             for each in sorted(seen.agents):
@@ -59,7 +58,8 @@ def forget(engine: Engine, agent: str) -> ForgetReport:
             found = Footprint(session, name)
             if found.running or found.agents != seen.agents or found.concerned - seen.concerned:
                 raise RetryTransaction(f"more work was opened for agent {name!r}; try again")
-            return _Forgetting(session, found).run(await engine.clock.now(session))
+            now = await engine.clock.now(session)
+            return _Forgetting(session, found).run(now, had_conversations)
 
         await engine.write(end_work)
         return await backend.write(remove, timeout)
@@ -83,7 +83,8 @@ class _Forgetting:
                     self._changes.expected[agent_id(name)] = stamp
                     self._others[name] = rows.agent_from(snapshot)
 
-    def run(self, now: float) -> ForgetReport:
+    def run(self, now: float, known: set[str]) -> ForgetReport:
+        """`known` names agents to count even if the ledger's own tables have nothing of them."""
         session, footprint, changes = self._session, self._footprint, self._changes
         targets = set[str]()
         for found in histories(session, footprint.invocations):
@@ -91,7 +92,9 @@ class _Forgetting:
             self._remove_invocation(found, now)
         for found in histories(session, footprint.calls):
             self._remove_callee(found)
-        ids = [id for id in sorted(map(agent_id, footprint.agents)) if self._remove_agent(id)]
+        ids = sorted(
+            agent_id(x) for x in footprint.agents if self._remove_agent(agent_id(x)) or x in known
+        )
         for id in footprint.invocations:  # An agent that is named for a task may have no view.
             fetch(session, audit_queries.DROP_TRANSCRIPTS, agent=agent_id(id))
         count = len(footprint.invocations)

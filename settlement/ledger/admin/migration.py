@@ -8,10 +8,12 @@ from settlement.concurrency.runtime import drive
 from settlement.domain.errors import CorruptLedger
 from settlement.ledger.admin.rebuild import build_views
 from settlement.store import audit_queries, bodies, log, queries, unordered
+from settlement.store.adapter_tables import AdapterTables
 from settlement.store.bulk import Inserter
 from settlement.store.queries import SMALL_BODY
 from settlement.store.scan import Progress, fetch, reported, scan
 from settlement.store.session import Session
+from settlement.store.sqlite.session import SQLiteSession
 
 OLD_TABLES = "settlement_format_1_events", "settlement_format_1_bodies"
 
@@ -56,6 +58,8 @@ def convert(session: Session, now: float, progress: Progress | None, *, may_drop
         )
     for table in OLD_TABLES:
         fetch(session, f"DROP TABLE {table}" if may_drop else f"DELETE FROM {table}")
+    is_postgres = not isinstance(session, SQLiteSession)
+    drive(AdapterTables(session, is_postgres=is_postgres).note_langgraph())
     fetch(session, audit_queries.DROP_META, name="converting")
 
 

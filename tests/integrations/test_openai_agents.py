@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from agents import (
@@ -225,19 +226,49 @@ async def test_guardrails_hold_for_late_results_too(scene, verdict, route):
     assert [task.disposition for task in scene.tasks()] == ["withheld", "delivered"]
 
 
+@pytest.mark.parametrize("how", ["session.run", "Runner"])
+async def test_a_result_that_tripped_a_guardrail_is_not_judged_again(scene, how):
+    verdicts = [ToolGuardrailFunctionOutput.raise_exception()]
+
+    @tool_output_guardrail
+    def wavering(data):  # As a model that judges may be.
+        return verdicts.pop() if verdicts else ToolGuardrailFunctionOutput.allow()
+
+    session, agent = scene.assistant.agent("chat")
+    run = session.run if how == "session.run" else partial(Runner.run, session=session)
+    session.tools[1].tool_output_guardrails = [wavering]
+    scene.script(scene.then(lambda: scene.queue("a secret"), [wait()]))
+    with pytest.raises(ToolOutputGuardrailTripwireTriggered) as tripped:
+        await run(agent, "Go.")
+    assert tripped.value.guardrail.get_name() == "wavering"
+    assert [task.disposition for task in scene.tasks()] == ["withheld"]
+    await session.run(agent, "And?")
+    assert "secret" not in "".join(scene.provider.sent())
+
+
 @pytest.mark.parametrize("stream", [False, True])
-async def test_a_prompt_that_a_guardrail_refused_leaves_nothing_to_retry(scene, stream):
-    @input_guardrail(run_in_parallel=False)
+@pytest.mark.parametrize("parallel", [False, True])
+async def test_no_later_run_answers_a_prompt_that_a_guardrail_refused(scene, stream, parallel):
+    @input_guardrail(run_in_parallel=parallel)
     def refuse(context, agent, input):
-        return GuardrailFunctionOutput(None, tripwire_triggered=True)
+        return GuardrailFunctionOutput(None, tripwire_triggered="Forbidden" in str(input[-1]))
+
+    async def refused():
+        with pytest.raises(InputGuardrailTripwireTriggered):
+            if stream:
+                [event async for event in session.run_streamed(agent, "Forbidden").stream_events()]
+            await session.run(agent, "Forbidden")
 
     session, agent = scene.assistant.agent("chat")
     agent.input_guardrails = [refuse]
-    with pytest.raises(InputGuardrailTripwireTriggered):
-        if stream:
-            [event async for event in session.run_streamed(agent, "Go.").stream_events()]
-        await session.run(agent, "Go.")
+    await refused()
     assert [scene.due(), (await scene.chat.status()).turns] == [None, 1]
+    scene.queue()
+    await refused()
+    assert scene.due() == "retry"
+    await session.run(agent)
+    assert "Forbidden" not in await scene.assistant.stored()
+    assert (await scene.assistant.stored()).count("the findings") == 1
 
 
 def encrypting(session):

@@ -5,23 +5,20 @@ import re
 from collections.abc import Sequence
 from typing import Any, cast
 
-from agents import Agent, FunctionTool, ToolOutputGuardrailData, TResponseInputItem
+from agents import Agent, TResponseInputItem
 from agents.memory import Session
 from agents.memory.session import await_session_mutation
-from agents.tool_context import ToolContext
-from agents.usage import Usage
 
 from settlement import AsyncAgent, State
+from settlement.integrations.openai_agents.guardrails import refusal_of
 from settlement.integrations.openai_agents.items import is_output
 from settlement.integrations.tools import Reply, wording
-from settlement.integrations.tools.catalog import ARGUMENTS
 from settlement.integrations.tools.session import ToolSession
 
 KEY_PREFIX = "openai-agents:"
 
 _ENVELOPE = re.compile(r"<task_result .*?</task_result>", re.DOTALL)
 _LIST_BYTES = 16_000
-_WITHHELD = "The result of a background task was withheld."
 
 
 class Delivery:
@@ -37,6 +34,11 @@ class Delivery:
 
     def note_reply(self, call_id: str, reply: Reply, *, is_guarded: bool) -> None:
         self._unstored[call_id] = reply, is_guarded
+
+    async def withhold(self, call_id: str) -> None:
+        """Settle the results in the reply to a call, which a tool's guardrail has refused."""
+        if noted := self._unstored.pop(call_id, None):
+            await self.tasks.withhold(noted[0].receipts)
 
     async def note_stored(self, items: Sequence[Any]) -> None:
         """Withhold the results of replies that a guardrail has replaced in these items."""
@@ -85,7 +87,7 @@ class Delivery:
             refusals = {
                 receipt: refusal
                 for receipt, text in zip(late.receipts, results, strict=False)
-                if (refusal := await _refusal(text, agent, context))
+                if (refusal := await refusal_of(text, agent, context))
             }
             self.has_brought = True
             if refusals:  # The rest of the reply is offered again.
@@ -104,22 +106,3 @@ class Delivery:
         finally:
             self.late = {}
         return item
-
-
-def guarded_tools(agent: Any) -> list[FunctionTool]:
-    """The agent's task tools that have output guardrails."""
-    tools = [tool for tool in agent.tools if isinstance(tool, FunctionTool)]
-    return [tool for tool in tools if tool.name in ARGUMENTS and tool.tool_output_guardrails]
-
-
-async def _refusal(text: str, agent: Agent[Any], context: object) -> str | None:
-    """What to tell the model in place of `text`, if a guardrail objects to it."""
-    guardrails = {
-        id(g): (g, t) for t in guarded_tools(agent) for g in t.tool_output_guardrails or ()
-    }
-    for guardrail, tool in guardrails.values():
-        call = ToolContext(context, Usage(), tool.name, "late_results", "{}", agent=agent)
-        verdict = (await guardrail.run(ToolOutputGuardrailData(call, agent, text))).behavior
-        if verdict["type"] != "allow":
-            return f"{_WITHHELD} {verdict.get('message', '')}".strip()
-    return None

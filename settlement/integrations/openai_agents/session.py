@@ -24,7 +24,8 @@ from agents.tool_context import ToolContext
 
 from settlement import AsyncAgent, AsyncLedger, InvalidArgument, UsageError
 from settlement.integrations.openai_agents import encryption
-from settlement.integrations.openai_agents.delivery import KEY_PREFIX, Delivery, guarded_tools
+from settlement.integrations.openai_agents.delivery import KEY_PREFIX, Delivery
+from settlement.integrations.openai_agents.guardrails import watch_guardrails
 from settlement.integrations.openai_agents.items import Items, digest
 from settlement.integrations.openai_agents.running import Input, Running, is_prompt
 from settlement.integrations.openai_agents.streaming import StreamedRun, Unfinished
@@ -84,7 +85,8 @@ class LedgerSession(SessionABC):
     ) -> RunResult:
         """`Runner.run` as a turn of this conversation, with late results before each request.
 
-        It waits while another run has the turn. If it fails, the agent is due again.
+        It waits while another run has the turn. If it fails, the agent is due again. A prompt
+        that an input guardrail refuses is not kept.
 
         Args:
             agent: The agent to start with.
@@ -206,14 +208,19 @@ class LedgerSession(SessionABC):
             runs = _runs.get({}) | {(self._ledger, self.session_id): running}
             stack.callback(_runs.reset, _runs.set(runs))
             stack.callback(runs.pop, (self._ledger, self.session_id))  # For tasks that outlive it.
+            arguments = await running.arguments(stack, agent, input, options)
+            last = await self._items.last_id() if is_prompt(input) else None
             try:
-                yield running, await running.arguments(stack, agent, input, options)
+                yield running, arguments
                 return
             except Exception as error:
-                # A retry with no prompt would answer the very message that was refused.
                 errors = error, error.__cause__
-                refused = any(isinstance(e, InputGuardrailTripwireTriggered) for e in errors)
-                if running.has_brought or not refused:
+                if not any(isinstance(e, InputGuardrailTripwireTriggered) for e in errors):
+                    raise
+                # The SDK has stored the prompt, and the next run for a result would answer it.
+                while is_prompt(input) and await self._items.last_id() not in (last, None):
+                    await arguments["session"].pop_item()
+                if running.has_brought:  # The turn fails, so that a retry answers those results.
                     raise
                 refusal = error
         raise refusal
@@ -273,6 +280,10 @@ class LedgerSession(SessionABC):
             return self._bind(agent)
         return self._unwrapped
 
+    async def _withhold(self, call_id: str) -> None:
+        if delivery := self._running() or self._unwrapped:
+            await delivery.withhold(call_id)
+
     def _tool(self, spec: Spec) -> FunctionTool:
         async def invoke(context: ToolContext[Any], arguments: str) -> str:
             delivery, call_id, key = await self._delivery(context), context.tool_call_id, ""
@@ -281,7 +292,8 @@ class LedgerSession(SessionABC):
             reply = await delivery.tasks.call(spec.name, arguments, key)
             if reply.receipts:
                 await self._items.expect_output(call_id, reply.text, list(reply.receipts))
-                delivery.note_reply(call_id, reply, is_guarded=_is_guarded(context))
+                delivery.note_reply(call_id, reply, is_guarded=_guards_final_output(context))
+                watch_guardrails(context.agent, self._withhold)
             return reply.text
 
         return FunctionTool(
@@ -289,8 +301,6 @@ class LedgerSession(SessionABC):
         )
 
 
-def _is_guarded(context: ToolContext[Any]) -> bool:
-    """Whether a guardrail, and not only a stop, may put something in place of a tool's output."""
-    agent, config = context.agent, context.run_config
-    on_final_output = any(getattr(owner, "output_guardrails", None) for owner in (agent, config))
-    return on_final_output or bool(agent and guarded_tools(agent))
+def _guards_final_output(context: ToolContext[Any]) -> bool:
+    """Whether a guardrail may replace a tool's output that ends the run."""
+    return any(getattr(x, "output_guardrails", None) for x in (context.agent, context.run_config))

@@ -7,10 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
+from settlement.concurrency.nudges import Nudger
+
 _users: dict[object, bool] = {}
 """Who wants SIGTERM caught, and whether it has come since."""
 _deferred: list[object] = []
 _preparations: dict[object, Callable[[], None]] = {}
+_nudger = Nudger()
 
 
 class _Terminated(SystemExit):
@@ -92,6 +95,7 @@ def catch_sigterm(user: object) -> None:
     if _in_main_thread() and signal.getsignal(signal.SIGTERM) in (signal.SIG_DFL, _exit):
         _users[user] = False
         signal.signal(signal.SIGTERM, _exit)
+        _nudger.start()
 
 
 def termination(user: object) -> SystemExit | None:
@@ -102,8 +106,10 @@ def termination(user: object) -> SystemExit | None:
 def release_sigterm(user: object) -> None:
     """Undo `catch_sigterm`, once every user has. Safe to repeat."""
     _users.pop(user, None)
-    if not _users and _in_main_thread() and signal.getsignal(signal.SIGTERM) is _exit:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if not _users and _in_main_thread():
+        _nudger.stop()
+        if signal.getsignal(signal.SIGTERM) is _exit:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 @contextmanager

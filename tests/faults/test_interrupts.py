@@ -11,6 +11,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing, suppress
 from functools import partial
@@ -269,7 +270,22 @@ def turn_sigterm_into_an_error():
         raise ValueError("as pydantic does with what its callbacks raise") from exit
 
 
-@pytest.mark.parametrize("work", [swallow_sigterm, turn_sigterm_into_an_error])
+def sleep_through_sigterm():
+    """Taken by another thread, the signal is noted but ends no sleep, as if it came just before."""
+
+    def take():
+        sleeping.wait()
+        signal.raise_signal(signal.SIGTERM)
+
+    sleeping = threading.Event()
+    threading.Thread(target=take).start()
+    sleeping.set()
+    time.sleep(600)
+
+
+@pytest.mark.parametrize(
+    "work", [swallow_sigterm, turn_sigterm_into_an_error, sleep_through_sigterm]
+)
 def test_sigterm_counts_though_its_exception_is_lost(url, work):
     def produce():
         with ledger.attempt(task):

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -113,6 +114,23 @@ def test_sigterm_hands_the_work_back_and_then_interrupts_it(url, api, ledger, ch
         child.terminate()
         assert exit_code(child) == 128 + signal.SIGTERM
         assert ledger.get(task.id).outcome == outcome
+
+
+def test_an_attempt_leaves_an_event_loop_its_signals(sqlite_url):
+    async def produce(loop_is_first):
+        loop, heard = asyncio.get_running_loop(), asyncio.Event()
+        listen = partial(loop.add_signal_handler, signal.SIGUSR1, heard.set)
+        async with AsyncLedger(sqlite_url) as ledger:
+            task = await ledger.agent("chat").open(str(loop_is_first))
+            loop_is_first and listen()
+            async with ledger.attempt(task):
+                loop_is_first or listen()
+        signal.raise_signal(signal.SIGUSR1)
+        await asyncio.wait_for(heard.wait(), 60)
+
+    for loop_is_first in (True, False):
+        asyncio.run(produce(loop_is_first))
+        assert (signal.set_wakeup_fd(-1), signal.getsignal(signal.SIGCONT)) == (-1, signal.SIG_DFL)
 
 
 def test_an_attempt_leaves_sigterm_as_it_found_it(sqlite_url):

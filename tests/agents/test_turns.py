@@ -1,12 +1,13 @@
 """One live turn per agent, its fence, and the route that a result takes."""
 
+import asyncio
 import os
 import signal
 from contextlib import ExitStack
 
 import pytest
 
-from settlement import AgentBusy, Fenced, InvalidArgument, NestedTransaction
+from settlement import AgentBusy, AsyncLedger, Fenced, InvalidArgument, NestedTransaction
 from tests.support.children import BRIEF, CONTEXT, die, exit_code, opened
 from tests.support.helpers import Transcript, events, eventually
 from tests.support.turns import deliver, due, next_due, values
@@ -170,3 +171,17 @@ def test_a_turn_with_bad_arguments_never_starts(ledger, chat):
     with ledger.transaction(), pytest.raises(NestedTransaction), chat.turn():
         pass
     assert chat.status().turns == 0
+
+
+def test_statuses_that_are_read_together_are_each_their_agents(url, ledger):
+    ledger.agent("busy").open("k")
+    with pytest.raises(KeyError), ledger.agent("failed").turn():
+        raise KeyError
+
+    async def read_all():
+        async with AsyncLedger(url) as shared:
+            names = ["busy", "failed", "new", "busy"]
+            return await asyncio.gather(*[shared.agent(name).status() for name in names])
+
+    found = [(s.running, s.error and s.error.type) for s in asyncio.run(read_all())]
+    assert found == [(1, None), (0, "KeyError"), (0, None), (1, None)]

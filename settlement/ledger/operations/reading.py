@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from projections import pages, printed, rows, views
-from projections.views import AgentStatus, Call, Invocation, Output, Result
+from projections.views import Call, Invocation, Output, Result
 from projections.waits import Budget, batch
 from settlement.domain import checks, commands as c
 from settlement.domain.contents import oldest_first
@@ -13,7 +13,7 @@ from settlement.domain.errors import CorruptLedger, NoResult, ResultErased, unkn
 from settlement.domain.identity import agent_id, family
 from settlement.domain.ownership import check_owner, check_result_id
 from settlement.domain.states import AgentState, InvocationState
-from settlement.domain.values import Error, utf8
+from settlement.domain.values import utf8
 from settlement.domain.vocabulary import State
 from settlement.ledger import arguments
 from settlement.ledger.engine.engine import Engine
@@ -173,21 +173,6 @@ async def tasks(caller: Caller, state: str | None) -> list[Invocation]:
 async def agent_state(session: Session, name: str) -> AgentState:
     found = await session.fetch(queries.AGENT, agent=agent_id(name))
     return rows.agent_from(found[0][1]) if found and found[0][0] else AgentState(name)
-
-
-async def status(caller: Caller) -> AgentStatus:
-    async def job(session: Session) -> AgentStatus:
-        return await status_of(caller, await agent_state(session, caller.name), session)
-
-    return await caller.engine.read(job)
-
-
-async def status_of(caller: Caller, agent: AgentState, session: Session) -> AgentStatus:
-    engine, error = caller.engine, None
-    if agent.error and not engine.codec.locked:
-        data = await bodies.read(session, caller.id, body_codec.ERROR)
-        error = Error(**engine.codec.open(data)) if data else None
-    return views.status(agent, await engine.clock.now(session), error)
 
 
 async def _readable(

@@ -278,7 +278,7 @@ class AsyncAgent:
         Returns:
             Its standing, its counts of tasks and calls, and the error of its last failed turn.
         """
-        return await self._run(reading.status(self._caller))
+        return await self._run(watching.status(self._caller))
 
     async def watch(self) -> AsyncIterator[views.AgentStatus]:
         """The status now, and again after changes to the agent or to what it has opened.

@@ -277,7 +277,7 @@ class Agent:
         Returns:
             Its standing, its counts of tasks and calls, and the error of its last failed turn.
         """
-        return self._run(reading.status(self._caller))
+        return self._run(watching.status(self._caller))
 
     def watch(self) -> Iterator[views.AgentStatus]:
         """The status now, and again after changes to the agent or to what it has opened.

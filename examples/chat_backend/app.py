@@ -23,7 +23,7 @@ from settlement import AsyncLedger, InvalidArgument, KeyConflict
 Chat = Annotated[str, Path(pattern=r"^[\w-]{1,64}$")]
 SHOWN = ("kind", "text", "id", "parent", "target", "outcome")
 
-# A killed process's work is taken up after two leases.
+# A killed process's work is taken up after two leases, here even sooner than by default.
 ledger = AsyncLedger(os.environ.get("DATABASE_URL", "chat.db"), lease=3)
 team = build_team(ledger, os.environ.get("MODEL"))
 

@@ -19,7 +19,7 @@ from settlement import (
 FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER = 0.5, 60.0, 3600.0
 
 # `AlreadyEnded`: a subagent was cancelled just as its question was being stored.
-_PASSING = TimeoutError, ConnectionError, Unavailable, RetryTransaction, AlreadyEnded
+_PASSING = TimeoutError, ConnectionError, AlreadyEnded
 
 # The HTTP clients and providers' SDKs are optional, so their errors are known by name.
 _PASSING_NAMES = {"APIConnectionError", "TimeoutException", "NetworkError", "RemoteProtocolError"}
@@ -75,8 +75,17 @@ def retry_delay(error: BaseException, failures: int) -> float | None:
     for cause in _causes(error):
         if (asked := _retry_after(cause)) is not None:
             return asked
-    backoff: float = min(FIRST_PAUSE * 2 ** min(failures, 20), LONGEST_PAUSE)
-    return backoff * random.uniform(0.75, 1.25)
+    return backoff(failures)
+
+
+def backoff(failures: int) -> float:
+    seconds: float = min(FIRST_PAUSE * 2 ** min(failures, 20), LONGEST_PAUSE)
+    return seconds * random.uniform(0.75, 1.25)
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the ledger was too busy or out of reach, for which no agent is to blame."""
+    return any(isinstance(cause, Unavailable | RetryTransaction) for cause in _causes(error))
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:

@@ -14,7 +14,7 @@ from typing import Annotated, Any, get_type_hints
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
 
-from settlement import AsyncAttempt, AsyncLedger, AsyncTranscript, InvalidArgument
+from settlement import AsyncAttempt, AsyncLedger, AsyncTranscript, InvalidArgument, Unavailable
 from settlement.integrations.tools import Spec, catalog
 from settlement.team.addresses import Address
 from settlement.team.errors import FIRST_PAUSE, LONGEST_PAUSE
@@ -80,7 +80,8 @@ class TaskContext:
             count = sum([int(last.key) for last in await stored.read(last=1)])
             await stored.write({str(count + 1): "" if note is None else note})
 
-        await atomically(self._ledger, store)
+        with suppress(Unavailable):  # A note is not worth the work.
+            await atomically(self._ledger, store)
 
 
 class Function:

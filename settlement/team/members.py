@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 from pydantic import TypeAdapter
@@ -9,6 +10,7 @@ from pydantic import TypeAdapter
 from settlement import AsyncLedger, InvalidArgument
 from settlement.integrations.tools import Spec, TaskTools, catalog
 from settlement.team.addresses import MEMBER_NAME
+from settlement.team.crashes import Suspects
 from settlement.team.deltas import Deltas
 from settlement.team.functions import Function, adapter_for
 lazy from settlement.team.session import TeamSession
@@ -28,6 +30,7 @@ class Limits:
     max_tokens: int | None
     max_retries: int
     max_steps: int
+    lease: float
 
 
 class Driver(Protocol):
@@ -70,8 +73,12 @@ class Roster:
     limits: Limits
     agents: dict[str, Member] = field(default_factory=dict)
     functions: dict[str, Function] = field(default_factory=dict)
-    deltas: Deltas = field(default_factory=Deltas)
+    suspects: Suspects = field(default_factory=Suspects)
     _tools: dict[tuple[str, bool], MemberTools] = field(default_factory=dict)
+
+    @cached_property
+    def deltas(self) -> Deltas:
+        return Deltas(self.ledger)
 
     def check_new(self, name: str) -> None:
         if not (isinstance(name, str) and MEMBER_NAME.fullmatch(name)):

@@ -23,11 +23,16 @@ from settlement import (
     AsyncTranscript,
     AsyncTurn,
     RetryTransaction,
+    Unavailable,
 )
 from settlement.team.addresses import Address, digest
 
 TRANSCRIPT, _SETTINGS = "team", "team/settings"
+OUTAGE_PAUSE = 0.25
+"""Seconds between tries at a ledger that is unavailable."""
+
 _TRIES = 20
+_SUSPECT_AFTER = 3
 
 
 class Phase(StrEnum):
@@ -79,11 +84,26 @@ class Record:
     wakes: int = 0
     """For a lead, its turns since its user last wrote."""
     failures: int = 0
+    outages: int = 0
     crashes: int = 0
-    """These two count since the last step that was completed."""
+    """Errors of the model, errors of the ledger and deaths, since the last completed step."""
+    step: str | None = None
+    """Where its transcript stood when `crashes` was counted."""
+    is_on_trial: bool = False
+    """Whether its last turn, as a suspect, got as far as running."""
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+
+    @property
+    def is_suspect(self) -> bool:
+        return self.crashes >= _SUSPECT_AFTER
+
+    def note_progress(self) -> bool:
+        """Forget the errors and crashes so far. False if there were none."""
+        had_some = bool(self.failures or self.outages or self.crashes)
+        self.failures = self.outages = self.crashes = 0
+        return had_some
 
     @classmethod
     async def load(cls, agent: AsyncAgent) -> Record:
@@ -96,7 +116,8 @@ class Record:
 
     async def end(self, turn: AsyncTurn, phase: Phase, **facts: object) -> Record:
         """Store how a turn ends. This record stays as it is, since the write may not commit."""
-        ended = replace(self, phase=phase, ending=turn.id, failures=0, crashes=0)
+        ended = replace(self, phase=phase, ending=turn.id)
+        ended.note_progress()
         await ended.save(turn, {turn.id: {"kind": phase.value, **facts}})
         return ended
 
@@ -144,8 +165,12 @@ async def atomically[T](ledger: AsyncLedger, work: Callable[[Any], Awaitable[T]]
 
 async def until[T](agent: AsyncAgent, test: Callable[[AgentStatus], Awaitable[T | None]]) -> T:
     """Try `test` now and whenever the agent changes, and return its first true answer."""
-    changes = cast("AsyncGenerator[AgentStatus]", agent.watch())
-    async with aclosing(changes):
-        while not (found := await test(await anext(changes))):
-            pass
-    return found
+    while True:
+        try:
+            async with aclosing(cast("AsyncGenerator[AgentStatus]", agent.watch())) as changes:
+                while not (found := await test(await anext(changes))):
+                    pass
+        except Unavailable:
+            await asyncio.sleep(OUTAGE_PAUSE)
+        else:
+            return found

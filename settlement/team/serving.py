@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from settlement import Worker
+from settlement.team.addresses import Address
 from settlement.team.dispatcher import Dispatcher
 from settlement.team.members import Roster
 
@@ -17,7 +18,15 @@ async def serving(roster: Roster) -> AsyncIterator[None]:
         await roster.ledger.__aenter__()  # A wrong location is best found now.
         stack.enter_context(_unwinding_on_sigterm())
         if work := {name: f.for_worker(roster.ledger) for name, f in roster.functions.items()}:
-            worker = Worker(roster.ledger, work, concurrency=roster.limits.concurrency)
+            # A function with no retries is lost with its lease, so it keeps the ledger's.
+            repeatable = [name for name, function in roster.functions.items() if function.retries]
+            worker = Worker(
+                roster.ledger,
+                work,
+                concurrency=roster.limits.concurrency,
+                share_by=lambda agent: Address.of(agent).conversation,
+                leases=dict.fromkeys(repeatable, roster.limits.lease),
+            )
             await stack.enter_async_context(worker)
         stack.push_async_callback(Dispatcher(roster).close)
         yield

@@ -9,6 +9,7 @@ from settlement.integrations.tools import Reply, wording
 from settlement.integrations.tools.session import ToolSession
 from settlement.team.addresses import Address
 from settlement.team.approvals import Decision
+from settlement.team.deltas import Draft
 from settlement.team.errors import LimitReached
 from settlement.team.messages import Brief, unread
 from settlement.team.records import Phase, Settings
@@ -32,16 +33,19 @@ class TeamSession(TeamTools):
     and `after_response` around each model request.
 
     Attributes:
+        draft: Takes the text for the conversation's readers.
         decision: The answer to the approval that the last turn ended with.
         was_stopped: Whether tool calls that the transcript leaves open are not to be run.
         is_first_run: True if this is a subagent that has certainly stored nothing yet.
         has_stored_brief: Whether a look has shown that its brief is in its transcript.
+        has_asked: Whether it has got as far as a model request.
         streams: Whether to pass the reply's text to `emit` as it comes.
         responses: How many the model has given in this turn.
     """
 
+    draft: Draft
     decision: Decision | None = None
-    was_stopped = is_first_run = has_stored_brief = streams = False
+    was_stopped = is_first_run = has_stored_brief = has_asked = streams = False
     responses = 0
 
     status: AgentStatus | None = None
@@ -60,8 +64,9 @@ class TeamSession(TeamTools):
 
     async def before_request(self) -> None:
         """Call this once the last step is stored. It raises if no request is to be made."""
+        self.has_asked = True
         if self.responses:
-            self.record.failures = self.record.crashes = 0
+            self.record.note_progress()
         if self._is_outdated:
             raise Restart
         if self._last_request is not None and self.responses > self._last_request:
@@ -82,8 +87,8 @@ class TeamSession(TeamTools):
         await self.record.save(self.agent)
 
     def emit(self, text: str) -> None:
-        if text and not self.brief:
-            self.roster.deltas.send(self.address.conversation, text)
+        if text:
+            self.draft.add(text)
 
     async def has_call_to_show(self) -> bool:
         return bool((await self.agent.status()).calls)

@@ -25,7 +25,9 @@ async def take_turn(
     on_begun: Callable[[], object],
 ) -> None:
     """Give a due agent its turn. Once `stopping` is done, hand the turn over."""
-    async with roster.ledger.agent(address.name).turn(if_due=True) as turn:
+    async with roster.ledger.agent(address.name).turn(
+        if_due=True, lease=roster.limits.lease
+    ) as turn:
         on_begun()
         job = TeamTurn(roster, address, slot, turn)
         work = asyncio.create_task(job.run())

@@ -4,14 +4,13 @@ import json
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
-from types import TracebackType
 from typing import Any, Self, overload
 from uuid import uuid4
 
 from pydantic_core import to_jsonable_python
 
 from settlement import AsyncAgent, AsyncLedger, InvalidArgument, UsageError
-from settlement.integrations.tools import TaskTools
+from settlement.integrations.tools import Spec, TaskTools
 from settlement.integrations.tools.toolset import checked_count, checked_seconds
 from settlement.team import approvals, conversations, updates
 from settlement.team.addresses import Address, checked_conversation
@@ -39,6 +38,8 @@ class Team:
         max_tokens: The input and output tokens that one conversation's tree may spend.
         max_retries: How often in a row a turn is tried again after a 429, a 5xx or a timeout.
         max_steps: How many model requests one turn may make.
+        lease: The lease of turns and of functions with `retries`, unless the ledger's is shorter.
+            A killed process's work goes on elsewhere after about two.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Team:
         max_tokens: int | None = None,
         max_retries: int = 6,
         max_steps: int = 500,
+        lease: float | timedelta = 5,
     ) -> None:
         if not isinstance(ledger, AsyncLedger):
             raise InvalidArgument(f"a team needs an AsyncLedger, not a {type(ledger).__name__}")
@@ -63,6 +65,7 @@ class Team:
             None if max_tokens is None else checked_count(max_tokens, "max_tokens"),
             checked_count(max_retries, "max_retries", least=0),
             checked_count(max_steps, "max_steps"),
+            checked_seconds(lease, "lease"),
         )
         self.ledger, self._roster = ledger, Roster(ledger, limits)
         self._serving: AbstractAsyncContextManager[None] | None = None
@@ -167,6 +170,23 @@ class Team:
 
         return register if function is None else register(function)
 
+    def spec(self, name: str) -> Spec:
+        """Describe a task's tool, for an agent whose tools are fixed when it is built.
+
+        Args:
+            name: That of a `@team.task`. The agent must also have it among its delegates.
+
+        Returns:
+            The tool's name, description and schema.
+
+        Raises:
+            InvalidArgument: The team has no such task.
+        """
+        if not (isinstance(name, str) and name in self._roster.functions):
+            known = ", ".join(self._roster.functions) or "none"
+            raise InvalidArgument(f"the team has no task {name!r:.80}; it has {known}")
+        return self._roster.functions[name].spec
+
     async def __aenter__(self) -> Self:
         if self._serving:
             raise UsageError("this team is already being served")
@@ -177,15 +197,10 @@ class Team:
         self._serving = block
         return self
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        at: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, *exception: Any) -> None:
         block, self._serving = self._serving, None
         assert block
-        await block.__aexit__(kind, error, at)
+        await block.__aexit__(*exception)
 
     async def send(
         self,
@@ -248,18 +263,23 @@ class Team:
         await self.send(conversation, message, to=to, key=key, context=context)
         return await conversations.answer(self._roster, self._agent(conversation))
 
-    def updates(self, conversation: str, *, after: int | None = None) -> AsyncGenerator[Update]:
+    def updates(
+        self, conversation: str, *, after: int | None = None, task_deltas: bool = False
+    ) -> AsyncGenerator[Update]:
         """What happens in a conversation's tree, in order. It waits for more, and never ends.
 
         Args:
             conversation: Its name. It need not have begun.
             after: The position of the last update that you have. By default, from the start.
+            task_deltas: Also stream the subagents' text, as updates of the kind `task_delta`.
 
         Returns:
             An async iterator of the updates.
         """
         start = checked_count(0 if after is None else after, "after", least=0)
-        return updates.follow(self._roster, self._agent(conversation).name, start)
+        return updates.follow(
+            self._roster, self._agent(conversation).name, start, bool(task_deltas)
+        )
 
     async def approve(
         self,

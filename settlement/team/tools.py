@@ -202,7 +202,8 @@ class TeamTools(RunSession):
     async def _collect(
         self, ids: Sequence[str] | None, mode: Literal["any", "all"], timeout: float
     ) -> Collected:
-        found = await self._wait_for(ids, mode, timeout) if timeout > 0 else None
+        blocks = timeout > 0 and not self.record.is_suspect
+        found = await self._wait_for(ids, mode, timeout) if blocks else None
         while True:
             found = found or await super()._collect(ids, mode, 0)
             results = [result for result in found.results if result.kind != MESSAGE]

@@ -16,18 +16,23 @@ from settlement import (
 )
 from settlement.integrations.blocking import resolved
 from settlement.integrations.tools.runs import hosted
-from settlement.team import approvals
+from settlement.team import approvals, crashes
 from settlement.team.addresses import Address
 from settlement.team.approvals import Approval
-from settlement.team.errors import LimitReached, describe, retry_delay, status_of
+from settlement.team.deltas import Draft
+from settlement.team.errors import (
+    LimitReached,
+    backoff,
+    describe,
+    is_outage,
+    retry_delay,
+    status_of,
+)
 from settlement.team.members import Roster
 from settlement.team.messages import Brief, unread
-from settlement.team.records import Phase, Record, Settings, atomically, lock, until
+from settlement.team.records import OUTAGE_PAUSE, Phase, Record, Settings, atomically, lock, until
 from settlement.team.session import Restart, TeamSession
 from settlement.team.slots import Slot
-
-MAX_CRASHES = 10
-"""How often an agent's process may die with no step completed, before the agent is blamed."""
 
 _NOBODY_TO_ASK = "Nobody can answer just now. Decide for yourself, and say what you assumed."
 _IGNORED_INPUT = (
@@ -46,7 +51,8 @@ class TeamTurn:
         self._roster, self._ledger = roster, roster.ledger
         self._address, self._slot, self._turn = address, slot, turn
         self._brief: Call | None = None
-        self._is_answering = False
+        self._session: TeamSession | None = None
+        self._is_answering = self._has_failed = False
 
     async def until_called_off(self) -> None:
         """Return once `stop` has replaced the turn, or a subagent's task has ended without it."""
@@ -54,15 +60,13 @@ class TeamTurn:
         async def is_called_off(status: AgentStatus) -> bool:
             if status.turn != self._turn.id:
                 return True
-            return not (status.answering or self._is_answering) and await self._has_lost_brief()
+            if status.answering or self._is_answering:
+                return False
+            # Until the brief is stored, the one new call is most likely that, and not a follow-up.
+            is_starting = status.calls and not (self._session and self._session.has_asked)
+            return not is_starting and await self._has_lost_brief()
 
-        while True:
-            try:
-                await until(self._turn, is_called_off)
-            except Unavailable:
-                await asyncio.sleep(1)
-            else:
-                return
+        await until(self._turn, is_called_off)
 
     async def _has_lost_brief(self) -> bool:
         if not (brief := self._brief):
@@ -71,11 +75,32 @@ class TeamTurn:
         return not (is_open or self._is_answering)
 
     async def run(self) -> None:
+        """Take the turn's steps. If the ledger fails, leave them to a later turn, however often."""
+        try:
+            await self._run()
+        except Exception as error:
+            if self._has_failed or not is_outage(error):
+                raise
+            log.warning("%r will go on when the ledger answers: %s", self._turn.name, error)
+            await self._sit_out()
+
+    async def _sit_out(self) -> None:
+        while True:
+            try:
+                # Afresh, since the last writes of the record in memory may not have committed.
+                record = await Record.load(self._turn)
+                record.outages += 1
+                await record.save(self._turn)
+                return await self._turn.hand_over(delay=backoff(record.outages - 1))
+            except Unavailable:
+                await asyncio.sleep(OUTAGE_PAUSE)
+
+    async def _run(self) -> None:
         turn = self._turn
         if self._address.depth:
             self._brief = await self._find_brief()
             if not self._brief:
-                return
+                return None
         self._status = status = await turn.status()
         self._record = record = await Record.load(turn) if status.turns > 1 else Record(turn.name)
         if self._brief and record.call != self._brief.id:
@@ -83,13 +108,21 @@ class TeamTurn:
         self._unread = await unread(turn) if status.queued and not self._brief else []
         try:
             await self._count_crashes()
-            if await self._has_work():
-                await self._work()
+            if not self._roster.suspects.has_room_for(record):
+                return await turn.hand_over(delay=backoff(1))
+            with self._roster.suspects.running(record):
+                if record.is_suspect:
+                    record.is_on_trial = True
+                    await record.save(turn)
+                if await self._has_work():
+                    await self._work()
         except Fenced, LedgerClosed:
             raise
         except Restart:
             await turn.hand_over()
         except Exception as error:
+            if is_outage(error):
+                raise
             await self._retry_or_fail(error)
 
     async def _find_brief(self) -> Call | None:
@@ -108,22 +141,20 @@ class TeamTurn:
     async def _begin_task(self, brief: Call) -> None:
         """A follow-up may find the last run cut short, with tool calls that are not to be run."""
         record = self._record
-        record.call, record.failures, record.crashes = brief.id, 0, 0
+        record.call = brief.id
+        record.note_progress()
         has_run_before = self._status.turns > 1 and not brief.accepted
         if has_run_before and record.phase != Phase.AWAITS_APPROVAL:
             record.phase = Phase.STOPPED
             await record.save(self._turn)
 
     async def _count_crashes(self) -> None:
-        """The ledger would stall an agent that outlives five deploys, however far it gets."""
-        record, strikes = self._record, self._status.strikes
-        if not strikes or self._turn.reason is not Reason.RETRY or record.phase == Phase.FAILED:
-            return
-        await self._turn.resume()  # First, so that no strike is counted twice.
-        record.crashes += strikes
-        await record.save(self._turn)
-        if record.crashes >= MAX_CRASHES:
-            raise LimitReached(f"its process died {record.crashes} times at the same step")
+        record, is_retry = self._record, self._turn.reason is Reason.RETRY
+        strikes = self._status.strikes if is_retry else 0
+        if record.phase != Phase.FAILED and (strikes or record.is_suspect):
+            await crashes.count(self._turn, record, strikes)
+            if record.crashes >= crashes.MAX_CRASHES:
+                raise LimitReached(f"its process died {record.crashes} times at the same step")
 
     async def _has_work(self) -> bool:
         record, status, turn = self._record, self._status, self._turn
@@ -152,7 +183,8 @@ class TeamTurn:
         self._member = self._roster.agents[name or ""]
         is_between_runs = record.phase not in (Phase.WORKING, Phase.AWAITS_APPROVAL)
         self._is_fresh = is_between_runs and not (brief and brief.accepted)
-        output = await self._run_agent(context, decision)
+        async with self._roster.deltas.drafting(self._turn, brief.id if brief else None) as draft:
+            output = await self._run_agent(context, decision, draft)
         if isinstance(output, Approval):
 
             async def ask(conn: object) -> None:
@@ -164,8 +196,10 @@ class TeamTurn:
             return await atomically(self._ledger, ask)
         return await self._conclude(output)
 
-    async def _run_agent(self, context: object, decision: approvals.Decision | None) -> object:
-        """A lead's reply is streamed while someone reads it here, unless its model cannot."""
+    async def _run_agent(
+        self, context: object, decision: approvals.Decision | None, draft: Draft
+    ) -> object:
+        """The agent's text is streamed if someone reads it, unless its model cannot."""
         roster, member, record = self._roster, self._member, self._record
         deps = await resolved(member.deps(context)) if member.deps else context
 
@@ -173,13 +207,12 @@ class TeamTurn:
             session = self._session = TeamSession(
                 roster, member, self._turn, record, self._slot, self._brief, context
             )
-            session.decision, session.streams = decision, streams
+            session.decision, session.streams, session.draft = decision, streams, draft
             session.was_stopped = record.phase in (Phase.STOPPED, Phase.FAILED)
             hosted.set(session)
             return session
 
-        is_read = not self._brief and roster.deltas.are_read(self._address.conversation)
-        session = begin(streams=is_read and member.can_stream is not False)
+        session = begin(streams=draft.is_read and member.can_stream is not False)
         if self._is_fresh:  # No tool will run before the first look.
             session.status = self._status
             session.is_first_run = bool(self._brief) and self._status.turns == 1
@@ -189,7 +222,12 @@ class TeamTurn:
             raise
         except Exception as error:
             is_unproven = session.streams and not (member.can_stream or session.responses)
-            if not is_unproven or status_of(error) or retry_delay(error, 0) is not None:
+            if (
+                not is_unproven
+                or is_outage(error)
+                or status_of(error)
+                or retry_delay(error, 0) is not None
+            ):
                 raise
         finally:
             member.can_stream = True if session.streams and session.responses else member.can_stream
@@ -199,7 +237,7 @@ class TeamTurn:
 
     async def _conclude(self, output: object) -> None:
         turn, record = self._turn, self._record
-        if self._session.has_stored_brief and await self._answer_if_idle(output):
+        if self._session and self._session.has_stored_brief and await self._answer_if_idle(output):
             return
         status = await turn.status()
         if self._is_fresh and await self._has_ignored_input(status):
@@ -215,8 +253,7 @@ class TeamTurn:
                 await atomically(self._ledger, self._wait_for_all)
         elif not (status.running or status.queued):
             await self._answer_if_idle(output)
-        elif record.failures or record.crashes:
-            record.failures = record.crashes = 0
+        elif record.note_progress():
             await record.save(turn)
 
     async def _answer_if_idle(self, output: object) -> bool:
@@ -269,4 +306,5 @@ class TeamTurn:
                 await turn.pause()
 
         await atomically(self._ledger, fail)
+        self._has_failed = True
         raise error  # As the turn's error, it is what `why` and `status` tell.

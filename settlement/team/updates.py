@@ -9,20 +9,31 @@ from typing import Any, Literal, cast
 
 from pydantic_core import to_jsonable_python
 
-from settlement import Error, Kind, Outcome, ResultErased, TrailEntry, UnknownInvocation
+from settlement import (
+    Error,
+    Kind,
+    Outcome,
+    ResultErased,
+    TrailEntry,
+    Unavailable,
+    UnknownInvocation,
+)
+from settlement.integrations.recent import Recent
 from settlement.integrations.tools import wording
 from settlement.integrations.tools.remote import QUESTION
 from settlement.team.addresses import Address
 from settlement.team.approvals import ApprovalRequest
+from settlement.team.deltas import Delta
 from settlement.team.functions import FUNCTION, progress_notes
 from settlement.team.members import Roster
 from settlement.team.messages import MESSAGE, Brief
-from settlement.team.records import Phase, notes
+from settlement.team.records import OUTAGE_PAUSE, Phase, notes
 from settlement.team.starting import agents_of, is_question
 
 UpdateKind = Literal[
     "message",
     "delta",
+    "task_delta",
     "reply",
     "started",
     "progress",
@@ -43,7 +54,7 @@ class Update:
     """One thing that happened in a conversation.
 
     Attributes:
-        position: Its place in the log, to give as `after`. None for a `delta`, which is not kept.
+        position: Its place in the log, to give as `after`. None for a delta, which is not kept.
         kind: What happened.
         agent: The ledger's name of the agent that it happened to. A lead has its conversation's.
         value: The message, piece of text, output, input, note, question, answer or requests.
@@ -75,50 +86,61 @@ class Update:
         return wording.flat(to_jsonable_python(shown, bytes_mode="base64", fallback=str))
 
 
-async def follow(roster: Roster, conversation: str, after: int) -> AsyncGenerator[Update]:
-    """The stored updates, with this process's deltas among them."""
-    arrived = asyncio.Queue[Update | Exception]()
+async def follow(
+    roster: Roster, conversation: str, after: int, task_deltas: bool
+) -> AsyncGenerator[Update]:
+    """The stored updates, with the deltas among them."""
+    arrived, stored = asyncio.Queue[Update | Exception](), _Reader(roster, conversation, after)
 
-    def on_delta(text: str) -> None:
-        if arrived.qsize() < _MAX_UNREAD:
-            arrived.put_nowait(Update(None, "delta", conversation, text))
+    def on_delta(delta: Delta) -> None:
+        if arrived.qsize() < _MAX_UNREAD and not stored.ended_turns.get(delta.turn):
+            kind: UpdateKind = "task_delta" if delta.task else "delta"
+            arrived.put_nowait(Update(None, kind, delta.agent, delta.text, delta.task))
 
     async def read() -> None:
-        try:
-            async with aclosing(_Reader(roster, conversation).updates(after)) as updates:
-                async for update in updates:
-                    await taken.acquire()
-                    arrived.put_nowait(update)
-        except Exception as error:
-            arrived.put_nowait(error)
+        while True:
+            try:
+                async with aclosing(stored.updates()) as updates:
+                    async for update in updates:
+                        await taken.acquire()
+                        arrived.put_nowait(update)
+            except Unavailable:
+                await asyncio.sleep(OUTAGE_PAUSE)
+            except Exception as error:
+                return arrived.put_nowait(error)
 
-    taken, reading = asyncio.Semaphore(64), asyncio.create_task(read())
-    try:
-        with roster.deltas.reading(conversation, on_delta):
+    async with roster.deltas.reading(conversation, on_delta, of_tasks=task_deltas):
+        taken, reading = asyncio.Semaphore(64), asyncio.create_task(read())
+        try:
             while not isinstance(update := await arrived.get(), Exception):
                 if update.position:
                     taken.release()
                 yield update
             raise update
-    finally:
-        reading.cancel()
+        finally:
+            reading.cancel()
 
 
 class _Reader:
-    def __init__(self, roster: Roster, conversation: str) -> None:
+    def __init__(self, roster: Roster, conversation: str, after: int) -> None:
         self._roster, self._ledger, self._conversation = roster, roster.ledger, conversation
         self._notes: dict[str, int] = {}
         """By running function, how many of its progress notes have been passed."""
+        self._after = after
+        self.ended_turns = Recent[bool](256)
+        """Another process's draft may be read after its turn's reply."""
 
-    async def updates(self, after: int) -> AsyncGenerator[Update]:
+    async def updates(self) -> AsyncGenerator[Update]:
+        """Those that follow the last that was given, also by an earlier call."""
+        self._notes.clear()
         while True:
             # A subagent's events all follow the call that starts it, so none is missed.
             agents = await agents_of(self._ledger, self._conversation)
-            entries = self._ledger.audit.follow(after, agent=agents)
+            entries = self._ledger.audit.follow(self._after, agent=agents)
             async with aclosing(cast("AsyncGenerator[TrailEntry]", entries)):
                 async for entry in entries:
-                    after = entry.position
-                    if update := await self._describe(entry):
+                    update, self._after = await self._describe(entry), entry.position
+                    if update:
                         yield update
                     if self._starts_unknown(entry, agents):
                         break
@@ -130,6 +152,7 @@ class _Reader:
 
     async def _describe(self, entry: TrailEntry) -> Update | None:
         if entry.event == "TurnEnded":
+            self.ended_turns.put(entry.turn, True)
             return await self._turn_ending(entry)
         if entry.event not in ("Opened", "Persisted", "ProgressNoted"):
             return None

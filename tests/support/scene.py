@@ -5,6 +5,7 @@ import time
 from contextlib import AsyncExitStack
 
 from settlement import AsyncLedger, Ledger
+from settlement.integrations.blocking import resolved
 from settlement.integrations.tools import TaskTools
 from tests.support.provider import call
 
@@ -20,8 +21,9 @@ def wait():
 
 
 async def until(condition):
+    """Wait for a function, async or not, to give something true."""
     give_up = time.monotonic() + 60
-    while not await condition():
+    while not await resolved(condition()):
         assert time.monotonic() < give_up
         await asyncio.sleep(0.01)
 

@@ -35,9 +35,13 @@ def with_openai_agents(name, openai, tools=(), guarded=(), output_type=None):
     return agents.Agent(name, model=model, tools=tools, output_type=output_type)
 
 
-def with_langgraph(name, openai, tools=(), guarded=(), output_type=None):
+def chat_model(name, openai):
     clients = {"async_client": openai.chat.completions, "root_async_client": openai}
-    model = ChatOpenAI(model=name, api_key="-", client=object(), stream_usage=True, **clients)
+    return ChatOpenAI(model=name, api_key="-", client=object(), stream_usage=True, **clients)
+
+
+def with_langgraph(name, openai, tools=(), guarded=(), output_type=None):
+    model = chat_model(name, openai)
     approval = [HumanInTheLoopMiddleware({tool.__name__: True}) for tool in guarded]
     middleware = [BackgroundTasks().middleware, *approval]
     return create_agent(
@@ -104,7 +108,8 @@ class Office:
         return self.build(name, self.client, **options)
 
     async def empty(self, **limits):
-        return Team(await self._stack.enter_async_context(AsyncLedger(self.url)), **limits)
+        ledger = await self._stack.enter_async_context(AsyncLedger(self.url))
+        return Team(ledger, lease=30, **limits)  # However loaded the machine, no turn lapses.
 
     async def team(self, *, lead=(), researcher=(), **limits):
         team = await self.empty(**limits)

@@ -90,7 +90,7 @@ async def test_a_message_ends_a_wait(scene):
     scene.script([start("researcher")], [call("task_wait", mode="all")], "Still at it.")
     scene.script(slow, model="researcher")
     await team.send("chat", "Go.", to="lead")
-    await until(lambda: asyncio.sleep(0, scene.count() == 2))
+    await until(lambda: scene.count() == 2)
     await team.send("chat", "Well?")
     await updates_until(team, "reply", text="Still at it.")
     assert says(scene.last(), "Well?") == scene.last().text.count("Well?") == 1
@@ -147,7 +147,7 @@ async def test_results_that_come_together_cost_one_turn_and_idling_costs_no_task
     await scene.serve(team)
     await team.send("chat", "Go.")
     await updates_until(team, "reply")
-    await until(lambda: asyncio.sleep(0, turns_in_memory() == 0))
+    await until(lambda: turns_in_memory() == 0)
     scene.outside.publish_many({task.id: f"result {task.input}" for task in scene.tasks()})
     await updates_until(team, "reply", text="All in.")
     assert (
@@ -250,7 +250,7 @@ async def test_a_tool_that_was_stopped_is_not_run_again(scene):
     team = await scene.serve(lead={"tools": [linger]})
     scene.script([call("linger")])
     await team.send("chat", "Go.", to="lead")
-    await until(lambda: asyncio.sleep(0, runs))
+    await until(lambda: runs)
     await team.stop("chat")
     assert (await team.run("chat", "Something else."), runs) == ("Done.", [1])
 

@@ -8,8 +8,10 @@ from email.utils import format_datetime
 import httpx
 import pytest
 
+from settlement import AsyncTranscript, Unavailable
 from settlement.team import AgentFailed
 from settlement.team.errors import retry_delay
+from settlement.team.records import key_of
 from settlement.testing import ModelReply, ScriptedAgent, ToolCall
 from tests.support.provider import Stall, call
 from tests.support.scene import reached, until
@@ -62,6 +64,22 @@ async def test_too_many_errors_are_the_leads_error_until_the_next_message(scene)
     assert [scene.last().text.count(text) for text in ("One.", "Two.")] == [1, 1]
 
 
+@pytest.mark.on_each
+async def test_a_ledger_that_is_too_busy_fails_no_agent(scene, monkeypatch):
+    team, write, timeouts = await scene.serve(max_retries=0), AsyncTranscript.write, []
+
+    async def write_unless_busy(transcript, entries, **options):
+        is_the_frameworks = entries and key_of("chat") not in entries
+        if scene.count() and is_the_frameworks and not timeouts:
+            timeouts.append(entries)
+            raise Unavailable("no connection was free")
+        return await write(transcript, entries, **options)
+
+    monkeypatch.setattr(AsyncTranscript, "write", write_unless_busy)
+    assert await team.run("chat", "Go.", to="lead") == "Done."
+    assert timeouts and scene.last().text.count("Go.") == 1
+
+
 async def test_retry_after_holds_the_agent_back_without_a_slot(scene, advance):
     asked = Counter()
 
@@ -74,7 +92,7 @@ async def test_retry_after_holds_the_agent_back_without_a_slot(scene, advance):
     (team := await scene.empty(concurrency=1)).add("lead", ScriptedAgent(model))
     await scene.serve(team)
     running = asyncio.create_task(team.run("chat", "Go."))
-    await until(lambda: asyncio.sleep(0, asked["chat"]))
+    await until(lambda: asked["chat"])
     await team.run("other", "Go.")
     assert (asked["chat"], scene.outside.agent("chat").status().due) == (1, None)
     advance(601)
@@ -130,7 +148,7 @@ async def test_a_lead_that_always_starts_more_is_told_to_ask_its_user(scene):
     team = await scene.empty(max_wakes=3)
 
     async def worker(messages, run):
-        await until(lambda: asyncio.sleep(0, not scene.outside.agent("chat").status().turn))
+        await until(lambda: not scene.outside.agent("chat").status().turn)
         return "Did it."
 
     team.add("worker", ScriptedAgent(worker))
@@ -205,7 +223,7 @@ async def test_slots_are_shared_between_conversations(scene):
     team.add("lead", ScriptedAgent(lead), delegates=["worker"])
     await scene.serve(team)
     greedy = asyncio.create_task(team.run("greedy", "30"))
-    await until(lambda: asyncio.sleep(0, len(running) == 2))
+    await until(lambda: len(running) == 2)
     await team.send("modest", "2")
     both_sent.set()
     await greedy

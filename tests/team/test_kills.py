@@ -5,18 +5,21 @@ import multiprocessing
 import os
 import signal
 from contextlib import suppress
+from functools import partial
 from itertools import product
 
 import pytest
 
 from settlement import AsyncLedger, Ledger
-from settlement.team import AgentFailed, Team
+from settlement.team import Team
+from settlement.team.crashes import MAX_CRASHES
+from settlement.team.records import Record
 from settlement.team.starting import agents_of
-from settlement.team.turns import MAX_CRASHES
-from settlement.testing import ScriptedAgent, crash_point
+from settlement.testing import ModelReply, ScriptedAgent, ToolCall, crash_point
 from settlement.testing.crashes import MODEL_REQUEST, arm
 from tests.support.frameworks import client
 from tests.support.provider import Stall, call
+from tests.support.scene import until
 from tests.support.teams import BUILDERS, start, task_ids, with_a_loop
 from tests.torture import teams as torture
 
@@ -56,20 +59,25 @@ ONCE = {
 }
 
 
+async def fence_dead_turn(agent):
+    """End it as its lease would, but at once."""
+    if (await agent.status()).turn:
+        with suppress(TimeoutError):
+            async with agent.turn(takeover=True):
+                raise TimeoutError
+
+
 async def converse(url, build, provider, name):
     async def count_request(response):
         crash_point(MODEL_REQUEST)
 
     async with AsyncLedger(url) as ledger, client(provider) as openai:
         openai._client.event_hooks["response"].append(count_request)
-        team = Team(ledger)
+        team = Team(ledger, lease=30)
         for member, below in [("digger", []), ("researcher", "digger"), ("lead", "researcher")]:
             team.add(member, build(member, openai), delegates=below)
-        for agent in map(ledger.agent, await agents_of(ledger, name)):
-            if (await agent.status()).turn:  # As its lease would, after a minute.
-                with suppress(TimeoutError):
-                    async with agent.turn(takeover=True):
-                        raise TimeoutError
+        for agent in await agents_of(ledger, name):
+            await fence_dead_turn(ledger.agent(agent))
         async with team, asyncio.timeout(60):
             return await team.run(name, "The question.", key="1")
 
@@ -125,26 +133,75 @@ def test_a_nested_team_survives_a_kill_at_each_step(url, build, provider):
         assert ledger.audit.verify().problems == []
 
 
-def test_an_agent_that_kills_its_process_fails_in_the_end(sqlite_url):
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def deaths_and_outcomes(url, model, *conversations):
+    """Serve in one process after another, until one lives to see each conversation end."""
+
     async def serve():
-        async with AsyncLedger(sqlite_url) as ledger:
-            team = Team(ledger)
-            team.add("lead", ScriptedAgent(lambda *_: os.kill(os.getpid(), signal.SIGKILL)))
-            if (await ledger.agent("chat").status()).turn:
-                async with ledger.agent("chat").turn(takeover=True) as turn:
-                    raise TimeoutError(turn.id)
+        async with AsyncLedger(url) as ledger:
+            (team := Team(ledger, lease=30)).add("lead", ScriptedAgent(partial(model, ledger)))
+            for name in conversations:
+                await fence_dead_turn(ledger.agent(name))
+                await team.send(name, "Go.", key="1")
             async with team:
-                await team.run("chat", "Go.", key="1")
+                runs = [team.run(name, "Go.", key="1") for name in conversations]
+                return list(map(str, await asyncio.gather(*runs, return_exceptions=True)))
 
-    def try_once():
-        with suppress(TimeoutError):
-            asyncio.run(serve())
-        with pytest.raises(AgentFailed) as failure:
-            asyncio.run(serve())
-        return str(failure.value)
+    for deaths in range(3 * MAX_CRASHES):
+        if outcomes := in_a_fork(lambda: asyncio.run(serve())):
+            return deaths, outcomes
+    raise AssertionError("the processes never stopped dying")
 
-    assert [in_a_fork(try_once) for _ in range(MAX_CRASHES)] == [None] * MAX_CRASHES
-    assert f"died {MAX_CRASHES} times" in in_a_fork(try_once)
+
+def test_an_agent_that_kills_its_process_fails_and_its_neighbour_does_not(url):
+    asking = set()
+
+    async def model(ledger, messages, run):
+        other = ledger.agent("neighbour" if run.conversation == "killer" else "killer")
+        asking.add(run.conversation)
+
+        async def is_asking_or_out_of_the_way():
+            status, record = await other.status(), await Record.load(other)
+            is_kept_out = record.is_suspect and not (status.turn or status.due)
+            return other.name in asking or record.ending or is_kept_out
+
+        await until(is_asking_or_out_of_the_way)
+        return die() if "killer" in asking else "Unharmed."
+
+    deaths, (killer, neighbour) = deaths_and_outcomes(url, model, "killer", "neighbour")
+    assert (deaths, neighbour) == (MAX_CRASHES, "Unharmed.")
+    assert f"died {MAX_CRASHES} times" in killer
+
+
+def test_an_agent_that_gets_on_between_kills_is_not_failed(url):
+    """Each process lives for one step, which is stored before a second model request."""
+    steps, requests = MAX_CRASHES + 1, []
+
+    def model(ledger, messages, run):
+        if len(messages) > 2 * steps:
+            return "Done."
+        requests.append(1)
+        return ModelReply([ToolCall("task_list", {})]) if len(requests) == 1 else die()
+
+    assert deaths_and_outcomes(url, model, "chat") == (steps - 1, ["Done."])
+
+
+def test_a_killed_turn_is_due_again_within_seconds_by_default(url, advance):
+    async def serve():
+        async with AsyncLedger(url) as ledger:
+            (team := Team(ledger)).add("lead", ScriptedAgent(lambda *_: die()))
+            async with team:
+                await team.run("chat", "Go.")
+
+    assert in_a_fork(lambda: asyncio.run(serve())) is None
+    with Ledger(url) as ledger:
+        for _ in range(2):
+            advance(5.1)
+            due = ledger.due(timeout=0)
+    assert [wake.agent for wake in due] == ["chat"]
 
 
 def test_sigterm_hands_turns_over(url, provider):

@@ -10,16 +10,22 @@ import pydantic_ai
 import pytest
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import ToolRuntime
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 from pydantic import BaseModel
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.models.function import FunctionModel
 
 from settlement import InvalidArgument
+from settlement.integrations.langgraph import BackgroundTasks
 from settlement.team import Approval, ApprovalRequest, NoSuchApproval, TaskContext
+from settlement.team.deltas import DRAFTS, READERS
+from settlement.testing import ModelReply, ScriptedAgent, ToolCall
 from tests.support.provider import Stall, call
 from tests.support.scene import reached, until
 from tests.support.teams import (
     FRAMEWORKS,
+    chat_model,
     start,
     updates_until,
     with_langgraph,
@@ -59,6 +65,75 @@ async def test_a_function_is_a_background_tool_with_checked_arguments(scene):
     assert scene.last().text.count('"title": "a 1"') == 1 and "s3" not in scene.last().text
     (task,) = scene.tasks()
     assert await team.result(task.id) == Page(title="a 1", seen=date(2020, 1, 2))
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+async def test_a_graph_built_by_hand_binds_a_functions_tool(scene):
+    team, tasks = await scene.empty(), BackgroundTasks()
+
+    @team.task
+    async def crawl(url: str) -> str:
+        return f"The text of {url}."
+
+    tools = [*tasks.tools, tasks.tool(team.spec("crawl"))]
+    model = chat_model("lead", scene.client).bind_tools(tools)
+
+    async def ask(state):
+        return {"messages": [await model.ainvoke(state["messages"])]}
+
+    graph = StateGraph(MessagesState).add_sequence([("late_results", tasks.late_results), ask])
+    graph.add_node(ToolNode(tools)).add_conditional_edges("ask", tools_condition)
+    graph.add_edge(START, "late_results").add_edge("tools", "late_results")
+    team.add("lead", graph.compile(), delegates=["crawl"])
+    scene.script([call("crawl", url="a")])
+    await (await scene.serve(team)).run("chat", "Go.")
+    assert scene.last().text.count("The text of a.") == 1
+    with pytest.raises(InvalidArgument, match="it has crawl"):
+        team.spec("lead")
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("wrap", [lambda agent: agent, agents.handoff], ids=["agent", "handoff"])
+async def test_an_agent_that_is_handed_off_to_has_the_teams_tools(scene, wrap, deploy):
+    team = await scene.empty()
+    lead = with_openai_agents("lead", scene.client)
+    expert = with_openai_agents("expert", scene.client, guarded=[deploy])
+    lead.handoffs, expert.handoffs = [wrap(expert)], [wrap(lead)]
+    team.add("researcher", scene.agent("researcher"))
+    team.add("lead", lead, delegates=["researcher"])
+    scene.script([call("transfer_to_expert")])
+    scene.script([call("deploy", where="a")], [start("researcher")], WAIT, model="expert")
+    scene.script("Found.", model="researcher")
+    running = asyncio.create_task((await scene.serve(team)).run("chat", "Go."))
+    await team.approve("chat", (await updates_until(team, "approval"))[-1].id)
+    await running
+    assert (scene.last("expert").text.count("Found."), deploy.done) == (1, ["a"])
+    assert (lead.tools, len(expert.tools)) == ([], 1)
+
+
+async def test_functions_share_their_slots_between_conversations(scene):
+    team, begun, may_end = await scene.empty(concurrency=2), [], asyncio.Semaphore(0)
+
+    @team.task
+    async def work(task: TaskContext) -> None:
+        begun.append(task.conversation)
+        await may_end.acquire()
+
+    def lead(messages, run):
+        calls = [ToolCall("work", {}) for _ in range(int(messages[0].text))]
+        return ModelReply(calls) if len(messages) == 1 else "Noted."
+
+    team.add("lead", ScriptedAgent(lead), delegates=["work"])
+    await scene.serve(team)
+    for conversation, count in [("greedy", "5"), ("modest", "1")]:
+        await team.send(conversation, count)
+        await updates_until(team, "reply", conversation=conversation)
+        await until(lambda: len(begun) == 2)
+    may_end.release()
+    await until(lambda: len(begun) == 3)
+    for _ in range(5):
+        may_end.release()
+    assert begun == ["greedy", "greedy", "modest"]
 
 
 async def test_a_function_is_retried_only_if_asked_and_has_a_deadline(scene):
@@ -265,6 +340,41 @@ async def test_text_streams_to_a_reader_in_the_same_process(scene):
     assert (await team.usage("chat")).output_tokens > 0
 
 
+async def test_text_streams_to_another_process_and_leaves_nothing_behind(scene):
+    team, heard = await scene.empty(), []
+
+    async def model(messages, run):
+        is_lead = messages[0].text == "Go."
+        if is_lead and len(messages) == 1:
+            start = {"target": "worker", "input": "Work.", "wait_seconds": 60}
+            return ModelReply([ToolCall("task_start", start)])
+        for piece in ["Half ", "done."] if is_lead else ["At ", "it."]:
+            run.emit(piece)
+            await until(lambda piece=piece: piece in [update.text for update in heard])
+        return "Done."
+
+    async def read(reader):
+        async with aclosing(reader.updates("chat", task_deltas=True)) as updates:
+            while (update := await anext(updates)).kind != "reply":
+                heard.append(update)
+
+    team.add("worker", ScriptedAgent(model))
+    team.add("lead", ScriptedAgent(model), delegates=["worker"])
+    reading, chat = asyncio.create_task(read(await scene.empty())), scene.outside.agent("chat")
+    await until(chat.transcript(READERS).read)
+    await (await scene.serve(team)).run("chat", "Go.")
+    await reading
+    (task,) = scene.tasks()
+    assert [(u.kind, u.id, u.text) for u in heard if not u.position] == [
+        ("task_delta", task.id, "At "),
+        ("task_delta", task.id, "it."),
+        ("delta", None, "Half "),
+        ("delta", None, "done."),
+    ]
+    await until(lambda: not chat.transcript(READERS).read())
+    assert DRAFTS not in chat.transcripts() + scene.outside.agent(task.target).transcripts()
+
+
 async def test_a_model_that_cannot_stream_still_answers_a_reader(scene):
     model = FunctionModel(lambda messages, info: ModelResponse([TextPart("Whole.")]))
     (team := await scene.empty()).add("lead", pydantic_ai.Agent(model))
@@ -284,7 +394,7 @@ async def test_forgetting_a_conversation_takes_its_subagents(scene):
     await reached(stuck)
     subagent = scene.outside.agent(scene.tasks()[0].target)
     await team.stop("chat")
-    await until(lambda: asyncio.sleep(0, not subagent.status().turn))
+    await until(lambda: not subagent.status().turn)
     subagent.pause()  # As for an approval.
     stuck.release()
     scene.outside.admin.forget("chat")

@@ -1,11 +1,13 @@
 """Runs an agent of the OpenAI Agents SDK in a team."""
 
 import json
-from collections.abc import Mapping
+import weakref
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
-from agents import Agent, ModelResponse, RunContextWrapper, RunHooks, RunState
+from agents import Agent, Handoff, ModelResponse, RunContextWrapper, RunHooks, RunState, Tool
 
 from settlement import AsyncLedger, InvalidArgument
 from settlement.integrations.openai_agents import LedgerSession
@@ -36,6 +38,36 @@ class _Hooks(RunHooks[Any]):
         await self._theirs.on_llm_end(context, agent, response)
 
 
+class _Equipper:
+    """Clones an agent, and those that it hands off to, with more tools."""
+
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        self._tools = tools
+        self._clones: dict[int, tuple[Agent[Any], Agent[Any]]] = {}
+        """By an agent's id, that agent, which keeps the id from being used again, and its clone."""
+
+    def agent(self, agent: Agent[Any]) -> Agent[Any]:
+        if id(agent) not in self._clones:
+            clone = agent.clone(tools=[*agent.tools, *self._tools])
+            self._clones[id(agent)] = agent, clone  # First, since handoffs may lead back to it.
+            clone.handoffs = [
+                self.agent(to) if isinstance(to, Agent) else self._handoff(to)
+                for to in agent.handoffs
+            ]
+        return self._clones[id(agent)][1]
+
+    def _handoff(self, handoff: Handoff[Any, Any]) -> Handoff[Any, Any]:
+        async def invoke(context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
+            return self.agent(await handoff.on_invoke_handoff(context, arguments))
+
+        equipped = copy(handoff)
+        equipped.on_invoke_handoff = invoke
+        # A paused run finds its agent again by this, for which the SDK has no public name.
+        if (ref := getattr(handoff, "_agent_ref", None)) and (target := ref()):
+            equipped._agent_ref = weakref.ref(self.agent(target))
+        return equipped
+
+
 class Driver:
     """Runs a clone of the agent that also has the team's tools."""
 
@@ -51,7 +83,7 @@ class Driver:
 
     async def run(self, session: TeamSession, deps: object) -> object:
         stored = LedgerSession(session.agent.name, self._ledger, session.toolset)
-        agent = self._agent.clone(tools=[*self._agent.tools, *stored.tools])
+        agent = _Equipper(stored.tools).agent(self._agent)
         hooks = _Hooks(self._options.get("hooks") or RunHooks(), session)
         options: dict[str, Any] = self._options | {"hooks": hooks, "context": deps}
         if state := await _resumed(agent, stored, session.decision, deps):

@@ -101,13 +101,9 @@ def encode(value: object) -> Encoded:
         payload = TEXT + utf8(value) if isinstance(value, str) else BYTES + value
         canonical = payload
     else:
-        checker = _Checker()
-        data = checker.plain(value, 0, lenient=False)
-        tag = MIXED if checker.has_bytes else JSON
-        if checker.has_bytes:
-            data = _map_strings(data, _mark)
+        tag, data, is_sorted = _as_it_is(value) or _converted(value)
         payload = _dump(tag, data, sort_keys=False)
-        canonical = payload if checker.sorted else _dump(tag, data, sort_keys=True)
+        canonical = payload if is_sorted else _dump(tag, data, sort_keys=True)
     _check_size(len(payload) - 1)
     return Encoded(payload, canonical)
 
@@ -127,6 +123,51 @@ def decode(payload: bytes) -> Any:
     except (ValueError, RecursionError) as error:
         raise CorruptLedger(f"a stored body cannot be decoded: {type(error).__name__}") from None
     raise CorruptLedger(f"a stored body has the unknown format {tag!r}")
+
+
+type _Form = tuple[bytes, object, bool]
+"""A payload's tag, its data, and whether the keys of every dict are in order."""
+
+
+def _as_it_is(value: Any) -> _Form | None:
+    """The form of plain JSON that is far from any limit. `_converted` takes ten times as long."""
+    room = MAX_BYTES // 16  # For characters, and four for each item. None takes over seven bytes.
+    level, size, keys, layouts = [value], 0, 0, set[tuple[Any, ...]]()
+    for _ in range(MAX_DEPTH):
+        deeper: list[Any] = []
+        for item in level:
+            kind = type(item)
+            if kind is str:
+                size += len(item)
+            elif kind is dict or kind is list:
+                size += 4 * len(item)
+                if size > room:
+                    return None
+                if kind is dict:
+                    layouts.add(tuple(item))
+                    keys += len(item)
+                deeper += item.values() if kind is dict else item
+            elif not (kind is float or kind is bool or item is None) and not (
+                kind is int and item.bit_length() < 70
+            ):
+                return None
+        if not (level := deeper):
+            names = set(chain.from_iterable(layouts))
+            if any(type(name) is not str for name in names):
+                return None
+            longest_key = max(map(len, names), default=0)
+            if size + keys * longest_key > room:
+                return None
+            return JSON, value, all(list(names) == sorted(names) for names in layouts)
+    return None
+
+
+def _converted(value: object) -> _Form:
+    checker = _Checker()
+    data = checker.plain(value, 0, lenient=False)
+    if checker.has_bytes:
+        return MIXED, _map_strings(data, _mark), checker.sorted
+    return JSON, data, checker.sorted
 
 
 def _check_size(size: int) -> None:

@@ -289,3 +289,10 @@ def test_an_error_is_stored_as_type_message_and_traceback():
 def test_a_huge_error_is_clipped_to_the_start_of_its_message_and_the_end_of_its_traceback():
     long = "a" + "-" * 2**20 + "z"
     assert clipped(Error("Oops", long, long)) == Error("Oops", long[:-2], long[2:])
+
+
+@given(DATA)
+def test_the_quick_look_at_plain_data_agrees_with_the_whole_walk(value):
+    assert ascii(values._as_it_is([value]) or values._converted([value])) == ascii(
+        values._converted([value])
+    )

@@ -31,6 +31,8 @@ WORKLOADS = {
     "1 task": ("tasks", 1, (OURS, "DBOS")),
     "64 tasks": ("tasks", 64, (OURS, "DBOS")),
     "fan-out of 100": ("fan_out", 1, (OURS, *PEERS)),
+    "a durable parent each": ("parents", 1, (OURS, *PEERS)),
+    "through a worker": ("worker", 1, (OURS, *PEERS)),
 }
 
 
@@ -58,8 +60,9 @@ def throughput(kind, server, rounds, seconds):
 
 def best_peer(rates, workload):
     """The faster peer on the same work; against concurrent work, at its best concurrency."""
-    concurrent = WORKLOADS[workload][1] > 1
-    rivals = [w for w in rates if w == workload or (concurrent and WORKLOADS[w][0] != "fan_out")]
+    rivals = [workload]
+    if WORKLOADS[workload][1] > 1:
+        rivals = [w for w in rates if WORKLOADS[w][0] in ("threads", "tasks")]
     return max(rates[w].get(peer, 0) for w in rivals for peer in PEERS)
 
 

@@ -55,6 +55,12 @@ class Runner:
     def fan_out(self, seconds, lanes):
         return self._in_threads(self.contender.fan_out, lanes, seconds, FAN_OUT)
 
+    def parents(self, seconds, lanes):
+        return self._in_threads(self.contender.with_parents, lanes, seconds, 0)
+
+    def worker(self, seconds, lanes):
+        return self._in_threads(self.contender.with_worker, lanes, seconds, FAN_OUT)
+
     def tasks(self, seconds, lanes):
         async def loop(handoff, lane, prefix, until):
             for n in _rounds(until):

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import os
 import random
 import subprocess
@@ -19,6 +20,7 @@ import psycopg
 from benchmarks.contenders import BODY
 from benchmarks.contenders.ours import Settlement
 from settlement import AsyncLedger, Ledger, Worker
+from settlement.domain import values
 from settlement.store.session import Session
 from tests.support.postgres import through
 from tests.support.wire import Proxy
@@ -215,6 +217,21 @@ def round_trips(url):
             for n in range(100):
                 handoff(f"k{n}")
             return len(seen) / 100, sum(seen) / 100
+
+
+def structured_values():
+    """The codec's time to write and read 5,000 records, in units of the time that `json` takes."""
+    records = [
+        {"id": n, "name": f"item {n}", "score": n / 7, "tags": ["a", "bc"], "owner": {"name": None}}
+        for n in range(5000)
+    ]
+
+    def ours():
+        encoded = values.encode(records)
+        return encoded.body, values.decode(encoded.payload)
+
+    rounds = [(timed(ours), timed(lambda: json.loads(json.dumps(records)))) for _ in range(15)]
+    return median(mine / theirs for mine, theirs in rounds)
 
 
 def fan_in(url, count):

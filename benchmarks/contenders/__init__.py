@@ -11,6 +11,12 @@ import psycopg
 
 BODY = "0123456789abcdef" * 64
 
+WORKERS = 8
+"""How many functions a worker runs at once."""
+
+POLL = 0.005
+"""Seconds between a peer's looks for work. Their defaults, up to 1 s, would hide all else."""
+
 
 class Contender:
     """One database, and a transcript in it. A lane is what one thread or task runs."""

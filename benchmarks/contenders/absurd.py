@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+import threading
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import absurd_sdk
 
-from benchmarks.contenders import BODY, Contender
+from benchmarks.contenders import BODY, POLL, WORKERS, Contender
 
 
 class Absurd(Contender):
@@ -47,3 +49,33 @@ class Absurd(Contender):
 
         with self._app(number) as (app, conn):
             yield run
+
+    @contextmanager
+    def with_parents(self, number):
+        def run(key):
+            parents.spawn("parent", key, idempotency_key=key)
+            parents.work_batch()
+
+        with self.lane(number) as handoff, self._app(f"{number}_parents") as (parents, _):
+            parents.register_task("parent")(lambda key, context: handoff(key))
+            yield run
+
+    @contextmanager
+    def with_worker(self, number):
+        def result_of(task):
+            while (found := app.fetch_task_result(task["task_id"])).state != "completed":
+                time.sleep(POLL)
+            return found.result
+
+        def run(keys):
+            with conn.transaction():
+                tasks = [app.spawn("work", None, idempotency_key=key) for key in keys]
+            self.write_many(conn, list(zip(keys, map(result_of, tasks), strict=True)))
+
+        with self._app(number) as (app, conn), self._app(number) as (worker, _):
+            options = {"concurrency": WORKERS, "poll_interval": POLL}
+            thread = threading.Thread(target=worker.start_worker, kwargs=options)
+            thread.start()
+            yield run
+            worker.stop_worker()
+            thread.join()

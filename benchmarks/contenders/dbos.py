@@ -1,12 +1,13 @@
 """DBOS: a keyed workflow call, `get_result`, and a keyed insert."""
 
 import asyncio
+import time
 from contextlib import asynccontextmanager, closing, contextmanager
 from queue import SimpleQueue
 
 from dbos import DBOS, SetWorkflowID
 
-from benchmarks.contenders import BODY, Contender
+from benchmarks.contenders import BODY, POLL, WORKERS, Contender
 
 _received = SimpleQueue()
 
@@ -32,6 +33,14 @@ def result_of(key):
     return DBOS.get_result(key)
 
 
+_transcripts = {}
+
+
+@DBOS.workflow()
+def parent(lane, key):
+    _transcripts[lane](key, work())
+
+
 class Dbos(Contender):
     def __init__(self, url, executor="local"):
         super().__init__(url)  # This also puts a SQLite file in WAL mode, as for the others.
@@ -54,6 +63,33 @@ class Dbos(Contender):
     def fan_out(self, number):
         with closing(self.connect()) as conn:
             yield lambda keys: self.write_many(conn, [(key, result_of(key)) for key in keys])
+
+    @contextmanager
+    def with_parents(self, number):
+        def run(key):
+            with SetWorkflowID(key):
+                parent(number, key)
+
+        with closing(self.connect()) as conn:
+            _transcripts[number] = lambda *row: conn.execute(self.insert, row)
+            yield run
+
+    @contextmanager
+    def with_worker(self, number):
+        def enqueue(key):
+            with SetWorkflowID(key):
+                return queue.enqueue(work)
+
+        def run(keys):
+            handles = [enqueue(key) for key in keys]
+            bodies = [handle.get_result(polling_interval_sec=POLL) for handle in handles]
+            self.write_many(conn, list(zip(keys, bodies, strict=True)))
+
+        queue = DBOS.register_queue("work", worker_concurrency=WORKERS, polling_interval_sec=POLL)
+        with closing(self.connect()) as conn:
+            run([f"warm{time.time()}"])  # A new queue is found only after a while.
+            yield run
+        DBOS.delete_queue("work")  # Or its polling would slow the other workloads.
 
     @asynccontextmanager
     async def tasks(self):

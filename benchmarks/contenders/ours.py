@@ -2,8 +2,8 @@
 
 from contextlib import asynccontextmanager, contextmanager
 
-from benchmarks.contenders import BODY, Contender
-from settlement import AsyncLedger, Ledger
+from benchmarks.contenders import BODY, WORKERS, Contender
+from settlement import AsyncLedger, Ledger, Worker
 
 
 class Settlement(Contender):
@@ -26,18 +26,35 @@ class Settlement(Contender):
         yield lambda key: self.handoff(chat, key)
 
     @contextmanager
+    def with_parents(self, number):
+        def run(key):
+            with self.ledger.agent(f"chat-{number}").turn() as turn:
+                self.handoff(turn, key)
+
+        yield run
+
+    def collect(self, chat, tasks):
+        results = chat.wait(tasks, mode="all").results
+        with self.ledger.transaction() as conn:
+            chat.admit(results, message_id=tasks[0].key, conn=conn)
+            conn.cursor().executemany(self.insert, [(r.key, r.value) for r in results])
+
+    @contextmanager
     def fan_out(self, number):
         chat = self.ledger.agent(f"chat-{number}")
 
         def run(keys):
             tasks = chat.open_many(keys)
             self.ledger.publish_many({task.id: BODY for task in tasks})
-            results = chat.wait(tasks, mode="all").results
-            with self.ledger.transaction() as conn:
-                chat.admit(results, message_id=keys[0], conn=conn)
-                conn.cursor().executemany(self.insert, [(r.key, r.value) for r in results])
+            self.collect(chat, tasks)
 
         yield run
+
+    @contextmanager
+    def with_worker(self, number):
+        chat = self.ledger.agent(f"chat-{number}")
+        with Worker(self.ledger, {"work": lambda input, attempt: BODY}, concurrency=WORKERS):
+            yield lambda keys: self.collect(chat, chat.open_many(keys, target="work"))
 
     @asynccontextmanager
     async def tasks(self):
@@ -81,10 +98,4 @@ class WithinATurn(Settlement):
 class TurnEach(Settlement):
     """Five commits, not three: the turn's start and end are work that no peer does here."""
 
-    @contextmanager
-    def lane(self, number):
-        def run(key):
-            with self.ledger.agent(f"chat-{number}").turn() as turn:
-                self.handoff(turn, key)
-
-        yield run
+    lane = Settlement.with_parents

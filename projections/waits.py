@@ -15,7 +15,7 @@ class Budget(NamedTuple):
     max_bytes: int | None
 
 
-class Standing(NamedTuple):
+class TasksByState(NamedTuple):
     """The covered tasks, by where they stand. Reserved results are in none of the lists."""
 
     queued: list[InvocationState]
@@ -26,8 +26,8 @@ class Standing(NamedTuple):
         return not self.running or (mode is Mode.ANY and bool(self.queued))
 
 
-def standing(tasks: Iterable[InvocationState]) -> Standing:
-    found = Standing([], [], [])
+def by_state(tasks: Iterable[InvocationState]) -> TasksByState:
+    found = TasksByState([], [], [])
     for task in tasks:
         if task.state is State.QUEUED:
             found.queued.append(task)

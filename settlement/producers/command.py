@@ -99,7 +99,7 @@ async def _start(caller: Caller, key: str, argv: Argv, options: CommandOptions) 
     max_output = arguments.count(options.get("max_output", MAX_OUTPUT), "max_output", least=2)
     if max_output > _LARGEST_MAX_OUTPUT:
         raise InvalidArgument(f"max_output may be {_LARGEST_MAX_OUTPUT >> 20} MiB at most")
-    terms = opening.Terms(
+    asked = opening.OpenOptions(
         kind=Kind.COMMAND,
         target=os.path.basename(words[0]).encode(errors="replace").decode()[:200] or None,
         task_id=options.get("task_id"),
@@ -109,7 +109,7 @@ async def _start(caller: Caller, key: str, argv: Argv, options: CommandOptions) 
         silence=DAY,
         max_attempts=1,
     )
-    (task,) = await opening.open_many(caller, [(key, {"argv": words, "cwd": cwd})], terms, None)
+    (task,) = await opening.open_many(caller, [(key, {"argv": words, "cwd": cwd})], asked, None)
     # Not `created`: an earlier call may have died between opening and starting. Of several
     # supervisors, only the one that gets the single attempt runs anything.
     if task.state is not State.PENDING or task.attempts:

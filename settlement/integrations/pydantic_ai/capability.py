@@ -41,6 +41,10 @@ from settlement.integrations.pydantic_ai.store import LedgerStore
 from settlement.integrations.tools import Reply, Spec, TaskTools
 from settlement.integrations.tools.runs import RunSession
 
+# pydantic-ai's own aliases are text at run time, where they would break `inspect.signature`.
+type _Node = AgentNode[Any]
+type _NodeResult = NodeResult[Any]
+
 
 @dataclass(kw_only=True, repr=False)
 class LateResultsPart(DataCapabilityPart[str], namespace="settlement", tag="late_results"):
@@ -143,9 +147,7 @@ class BackgroundTasks(AbstractCapability[Any]):
                 await run.tasks.finish(result.output)
             return result
 
-    async def before_node_run(
-        self, ctx: RunContext[Any], *, node: AgentNode[Any]
-    ) -> AgentNode[Any]:
+    async def before_node_run(self, ctx: RunContext[Any], *, node: _Node) -> _Node:
         """Make the history that a run starts from valid, and give it something to answer."""
         if not isinstance(node, UserPromptNode) or node.deferred_tool_results is not None:
             return node
@@ -168,8 +170,8 @@ class BackgroundTasks(AbstractCapability[Any]):
         return node
 
     async def after_node_run(
-        self, ctx: RunContext[Any], *, node: AgentNode[Any], result: NodeResult[Any]
-    ) -> NodeResult[Any]:
+        self, ctx: RunContext[Any], *, node: _Node, result: _NodeResult
+    ) -> _NodeResult:
         """A result or a call can be a conversation's first message, after its system prompt."""
         is_first = (
             isinstance(node, UserPromptNode) and node.user_prompt is None and not ctx.messages

@@ -19,7 +19,7 @@ from settlement.ledger.operations.reading import InvocationReader
 from settlement.store import body_codec
 
 
-class Terms(NamedTuple):
+class OpenOptions(NamedTuple):
     """What the invocations of one batch have in common, as the user gave it."""
 
     kind: str
@@ -47,7 +47,7 @@ def inputs_by_key(
 async def open_many(
     caller: Caller,
     requests: list[tuple[str, object]],
-    terms: Terms,
+    options: OpenOptions,
     conn: object,
     callees: Mapping[str, str] | None = None,
 ) -> list[Invocation]:
@@ -61,14 +61,14 @@ async def open_many(
             turn=caller.turn,
             key=key,
             input=input.body,
-            kind=terms.kind,
-            target=callees[key] if callees else terms.target,
-            task_id=None if terms.task_id is None else arguments.id_of(terms.task_id),
-            parent=None if terms.parent is None else arguments.id_of(terms.parent),
-            work_item=terms.work_item,
-            deadline=arguments.as_seconds(terms.deadline),
-            silence=arguments.as_seconds(terms.silence),
-            max_attempts=terms.max_attempts,
+            kind=options.kind,
+            target=callees[key] if callees else options.target,
+            task_id=None if options.task_id is None else arguments.id_of(options.task_id),
+            parent=None if options.parent is None else arguments.id_of(options.parent),
+            work_item=options.work_item,
+            deadline=arguments.as_seconds(options.deadline),
+            silence=arguments.as_seconds(options.silence),
+            max_attempts=options.max_attempts,
         )
         for (key, _), input in zip(requests, inputs, strict=True)
     ]
@@ -101,7 +101,7 @@ async def open_many(
 
 
 async def call_many(
-    caller: Caller, calls: Mapping[str, tuple[str, object]], terms: Terms, conn: object
+    caller: Caller, calls: Mapping[str, tuple[str, object]], options: OpenOptions, conn: object
 ) -> list[Invocation]:
     if not isinstance(calls, Mapping) or not all(
         isinstance(call, tuple) and len(call) == 2 for call in calls.values()
@@ -109,7 +109,7 @@ async def call_many(
         raise InvalidArgument("call_many takes a dict from key to a pair of an agent and an input")
     callees = {key: checked_name(to, "agent") for key, (to, _) in calls.items()}
     requests = [(key, input) for key, (_, input) in calls.items()]
-    return await open_many(caller, requests, terms, conn, callees)
+    return await open_many(caller, requests, options, conn, callees)
 
 
 def _with_key(task: InvocationState, key: str) -> InvocationState:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from projections.views import Result, Waited, result_size
-from projections.waits import Budget, Standing, standing
+from projections.waits import Budget, TasksByState, by_state
 from settlement.concurrency.slots import without_slot
 from settlement.domain import ownership
 from settlement.domain.errors import NestedTransaction, Unavailable
@@ -54,7 +54,7 @@ async def inbox(caller: Caller, limit: int, max_bytes: int | None) -> list[Resul
         most = budget.limit if sees_all else queries.EVERYTHING
         found = await reader.select(queries.INBOX, agent=caller.id, limit=most, values=sees_all)
         mine = [task for task in found if may_claim(caller.requester, task)]
-        return await reader.within(standing(mine).queued, budget)
+        return await reader.within(by_state(mine).queued, budget)
 
     return await caller.engine.read(job)
 
@@ -89,7 +89,7 @@ class _Wait:
         self._named, self._mode, self._budget = named, mode, budget
         self._give_up = time.monotonic() + timeout
         self._covered: list[str] | None = None
-        self._last: Standing | None = None
+        self._last: TasksByState | None = None
         self._handoff: str | None = None
 
     @property
@@ -183,7 +183,7 @@ class _Wait:
         tasks = await self._read(reader)
         self._handoff = claim_all(self._caller.requester, tasks)
         self._watch.stamp = reader.stamp
-        self._last = found = standing(tasks)
+        self._last = found = by_state(tasks)
         if len(found.running) > MANY and self._is_for_any:
             self._keep(RunningTasks(self._caller.id))
         session.allow_for(sum(map(result_size, found.queued[: self._budget.limit])))
@@ -217,7 +217,7 @@ class _Wait:
         )
         return self._answer(self._last, results, done=False)
 
-    def _answer(self, found: Standing, results: list[Result], *, done: bool) -> Waited:
+    def _answer(self, found: TasksByState, results: list[Result], *, done: bool) -> Waited:
         settled, running = [t.id for t in found.settled], [t.id for t in found.running]
         more = len(found.queued) > len(results)
         return Waited(done, results, settled, running, more, self._handoff)

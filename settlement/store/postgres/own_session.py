@@ -63,6 +63,10 @@ class OwnSession(PostgresSession):
         self.locking: Collection[str] = ()
         self._answered_at = 0.0
 
+    @property
+    def autocommits(self) -> bool:
+        return not self.begun
+
     def allow_for(self, size: int) -> None:
         self.driver.allow_for(size)
 

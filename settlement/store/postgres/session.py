@@ -1,9 +1,11 @@
-"""PostgreSQL's dialect. A command on one agent is one statement, and so one round trip."""
+"""PostgreSQL's dialect. Most commands are one statement, and so one round trip."""
 
 import re
 from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any
+
+from pydantic_core import to_json
 
 from settlement.concurrency.runtime import Operation
 from settlement.domain.errors import (
@@ -165,6 +167,11 @@ class PostgresSession(Session):
         self.news = set[str]()
         """The topics to notify of, after the commit."""
 
+    @property
+    def autocommits(self) -> bool:
+        """Whether the next statement is a whole transaction."""
+        return False
+
     def translate(self, error: Exception) -> SettlementError:
         return translate(error)
 
@@ -218,8 +225,11 @@ class PostgresSession(Session):
         self.will_lock(changes.expected)
         parts = bodies.rows(changes.bodies)
         parcel, *more = parcels(parts)
-        if len(changes.agents) == 1 and not (changes.wipes or more):
+        at_once, stamps = not (changes.wipes or more), changes.expected.values()
+        if at_once and len(changes.agents) == 1:
             guard, values = _guard_of_one(changes)
+        elif at_once and self.autocommits and stamps and all(stamps):
+            guard, values = _guard_of_several(changes)
         elif await self._still_holds(changes):
             guard, values = "locked", []
             for stream, first, before in changes.wipes:
@@ -245,7 +255,7 @@ class PostgresSession(Session):
         if secret := self.secret_sql if changes.secrets and guard != "locked" else "":
             values.append(" ".join(changes.secrets))
         writes: dict[str, Rows] = {
-            "agents": changes.agents if guard == "locked" else (),
+            "agents": changes.agents if guard.startswith(("locked", "several")) else (),
             "live": changes.live,
             "left": list(zip(changes.left)),
             "settled": changes.settled,
@@ -286,3 +296,11 @@ def _guard_of_one(changes: Changes) -> tuple[str, list[object]]:
     if absent:
         return "one absent" if len(absent) == 1 else "all absent", [*values, log.key_list(absent)]
     return "known", values
+
+
+def _guard_of_several(changes: Changes) -> tuple[str, list[object]]:
+    """The same for agents that all have their rows."""
+    values: list[object] = [to_json(changes.expected).decode(), len(changes.expected)]
+    if changes.absent:
+        return "several, all absent", [*values, log.key_list(changes.absent)]
+    return "several", values

@@ -43,6 +43,13 @@ _SWAP = """go AS (
 UPDATE settlement_agents SET stamp = :stamp, due_at = :due_at, standing = :standing,
 snapshot = :snapshot WHERE id = :id AND stamp = :expected"""
 
+# It waits for no lock, so it needs no order. It is not for a transaction that would keep them.
+_SEVERAL = """go AS (
+SELECT FROM json_each_text(CAST(:stamps AS text)::json) e CROSS JOIN LATERAL (
+    SELECT FROM settlement_agents WHERE id = e.key AND stamp = e.value::bigint
+    FOR NO KEY UPDATE SKIP LOCKED
+) a HAVING count(*) = CAST(:count AS int)"""
+
 # Each takes its values in the order in which it first names them, and then that of `<also>`.
 _GUARDS = {
     "locked": "go AS (SELECT)",
@@ -53,6 +60,8 @@ CAST(:standing AS text), CAST(:snapshot AS text) WHERE true <also>
     "known": f"{_SWAP} <also> RETURNING 1)",
     "one absent": f"{_SWAP} AND NOT EXISTS ({queries.EXISTS}) <also> RETURNING 1)",
     "all absent": f"{_SWAP} AND NOT EXISTS ({queries.ANY_OF}) <also> RETURNING 1)",
+    "several": f"{_SEVERAL} <also>)",
+    "several, all absent": f"{_SEVERAL} AND NOT EXISTS ({queries.ANY_OF}) <also>)",
 }
 
 

@@ -29,7 +29,7 @@ from settlement.ledger.operations import (
 )
 from settlement.ledger.operations.admission import References
 from settlement.ledger.operations.caller import Caller
-from settlement.ledger.operations.opening import Terms
+from settlement.ledger.operations.opening import OpenOptions
 
 
 class AsyncAgent:
@@ -89,8 +89,10 @@ class AsyncAgent:
             UnstorableValue: The input is too large, or would not come back equal.
             AlreadyRunning: The current run of `task_id` has not ended.
         """
-        terms = Terms(kind, target, task_id, parent, work_item, deadline, silence, max_attempts)
-        return (await self._run(opening.open_many(self._caller, [(key, input)], terms, conn)))[0]
+        options = OpenOptions(
+            kind, target, task_id, parent, work_item, deadline, silence, max_attempts
+        )
+        return (await self._run(opening.open_many(self._caller, [(key, input)], options, conn)))[0]
 
     async def open_many(
         self,
@@ -121,9 +123,11 @@ class AsyncAgent:
             AgentClosed: The agent is closed.
             UnstorableValue: The input is too large, or would not come back equal.
         """
-        terms = Terms(kind, target, None, parent, work_item, deadline, silence, max_attempts)
+        options = OpenOptions(
+            kind, target, None, parent, work_item, deadline, silence, max_attempts
+        )
         requests = opening.inputs_by_key(keys, input)
-        return await self._run(opening.open_many(self._caller, requests, terms, conn))
+        return await self._run(opening.open_many(self._caller, requests, options, conn))
 
     async def wait(
         self,
@@ -322,8 +326,8 @@ class AsyncAgent:
             UnstorableValue: The input is too large, or would not come back equal.
             AlreadyRunning: The current run of `task_id` has not ended.
         """
-        terms = Terms(Kind.AGENT, to, task_id, parent, work_item, deadline, silence, 1)
-        return (await self._run(opening.open_many(self._caller, [(key, input)], terms, conn)))[0]
+        options = OpenOptions(Kind.AGENT, to, task_id, parent, work_item, deadline, silence, 1)
+        return (await self._run(opening.open_many(self._caller, [(key, input)], options, conn)))[0]
 
     async def call_many(
         self,

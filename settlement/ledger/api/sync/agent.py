@@ -30,7 +30,7 @@ from settlement.ledger.operations import (
 )
 from settlement.ledger.operations.admission import References
 from settlement.ledger.operations.caller import Caller
-from settlement.ledger.operations.opening import Terms
+from settlement.ledger.operations.opening import OpenOptions
 
 
 class Agent:
@@ -90,8 +90,10 @@ class Agent:
             UnstorableValue: The input is too large, or would not come back equal.
             AlreadyRunning: The current run of `task_id` has not ended.
         """
-        terms = Terms(kind, target, task_id, parent, work_item, deadline, silence, max_attempts)
-        return (self._run(opening.open_many(self._caller, [(key, input)], terms, conn)))[0]
+        options = OpenOptions(
+            kind, target, task_id, parent, work_item, deadline, silence, max_attempts
+        )
+        return (self._run(opening.open_many(self._caller, [(key, input)], options, conn)))[0]
 
     def open_many(
         self,
@@ -122,9 +124,11 @@ class Agent:
             AgentClosed: The agent is closed.
             UnstorableValue: The input is too large, or would not come back equal.
         """
-        terms = Terms(kind, target, None, parent, work_item, deadline, silence, max_attempts)
+        options = OpenOptions(
+            kind, target, None, parent, work_item, deadline, silence, max_attempts
+        )
         requests = opening.inputs_by_key(keys, input)
-        return self._run(opening.open_many(self._caller, requests, terms, conn))
+        return self._run(opening.open_many(self._caller, requests, options, conn))
 
     def wait(
         self,
@@ -321,8 +325,8 @@ class Agent:
             UnstorableValue: The input is too large, or would not come back equal.
             AlreadyRunning: The current run of `task_id` has not ended.
         """
-        terms = Terms(Kind.AGENT, to, task_id, parent, work_item, deadline, silence, 1)
-        return (self._run(opening.open_many(self._caller, [(key, input)], terms, conn)))[0]
+        options = OpenOptions(Kind.AGENT, to, task_id, parent, work_item, deadline, silence, 1)
+        return (self._run(opening.open_many(self._caller, [(key, input)], options, conn)))[0]
 
     def call_many(
         self,

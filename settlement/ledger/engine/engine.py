@@ -68,7 +68,9 @@ class Engine:
         forks.per_process(self)
 
     def start_afresh(self) -> None:
-        self._batcher = CommandBatcher(self._commit, self._group, self.runtime)
+        self._batcher = CommandBatcher(
+            self._commit, self._group, self.runtime, self.resources.cache
+        )
         self._borrowed = SemaphorePerKey()
         self._groups: dict[object, GroupCommit] = {}
 
@@ -125,7 +127,7 @@ class Engine:
                 "`with ledger.transaction()`, or begin a transaction on your own connection"
             )
         if lane and not telemetry.is_tracing():  # Each span needs its own caller's context.
-            return await self._batcher.write(lane, command, timeout)
+            return await self._batcher.write(lane, command, timeout, impatient)
         return await self._commit(command, timeout, impatient)
 
     def _write_on[T](
@@ -180,14 +182,19 @@ class Engine:
     # Leases.
 
     async def take_leases[T](
-        self, leases: Sequence[Lease], starting: Command[T], *, impatient: bool = False
+        self,
+        leases: Sequence[Lease],
+        starting: Command[T],
+        *,
+        impatient: bool = False,
+        lane: str | None = None,
     ) -> T:
         """Commit the start of turns or attempts. Even after an interrupt, `release` each."""
         await self.renewer.prepare(self.runtime)
         for lease in leases:
             self.renewer.expect(lease)
         try:
-            return await self.runtime.finish(self.write(starting, impatient=impatient))
+            return await self.runtime.finish(self.write(starting, impatient=impatient, lane=lane))
         except Exception:
             for lease in leases:
                 self.renewer.drop(lease)

@@ -47,6 +47,11 @@ class StateCache:
         """The last sight of the agent that this id probably belongs to."""
         return self._seen.get(family(stream_id))
 
+    def knows(self, stream_id: str) -> bool:
+        """Whether it probably has the state of this agent or invocation."""
+        seen = self.recall(stream_id)
+        return seen is not None and (stream_id.startswith("agt_") or stream_id in seen.tasks)
+
     def remember(
         self, stamp: int, agent: AgentState, tasks: Iterable[InvocationState], *, after: int
     ) -> None:

@@ -44,7 +44,7 @@ class UnitOfWork:
         self.guessed = False
         self.once_saved: Callable[[], Operation[None]] | None = None
         """Further writes for the same transaction, which the command must have begun."""
-        self._cache, self._may_guess = cache, may_guess
+        self._cache, self.may_guess = cache, may_guess
         self._stored_agents: dict[str, tuple[int, AgentState]] = {}  # Each with its stamp.
         self._stored_tasks: dict[str, InvocationState] = {}
         self._versions: dict[str, int] = {}  # By stream, for those that have new events.
@@ -93,7 +93,7 @@ class UnitOfWork:
     async def load(self, ids: Sequence[str], *, new: bool = False) -> None:
         """Load those of the invocations that exist. With `new`, they are expected not to."""
         if missing := [id for id in ids if id not in self.tasks and not await self._recall(id)]:
-            if new and self._may_guess:
+            if new and self.may_guess:
                 self.guessed = True
                 self.changes.absent += missing
             else:
@@ -178,7 +178,7 @@ class UnitOfWork:
 
     async def _recall_agent(self, name: str) -> bool:
         """Take an agent from the cache, if it is there."""
-        cached = self._cache.recall(agent_id(name)) if self._may_guess else None
+        cached = self._cache.recall(agent_id(name)) if self.may_guess else None
         if not cached or cached.agent.name != name:
             return False
         self.guessed = True
@@ -187,7 +187,7 @@ class UnitOfWork:
 
     async def _recall(self, id: str) -> bool:
         """Take an invocation from the cache, if it is there."""
-        cached = self._cache.recall(id) if self._may_guess else None
+        cached = self._cache.recall(id) if self.may_guess else None
         if not cached or id not in cached.tasks:
             return False
         self.guessed = True

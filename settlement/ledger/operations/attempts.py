@@ -8,6 +8,7 @@ from settlement.concurrency.signals import catch_sigterm, release_sigterm, termi
 from settlement.domain import commands as c
 from settlement.domain.answers import Receipt
 from settlement.domain.errors import AlreadyEnded, AlreadyRunning, Fenced, NestedTransaction
+from settlement.domain.identity import family
 from settlement.domain.values import Cause, Error, clipped
 from settlement.domain.vocabulary import Status
 from settlement.ledger import arguments
@@ -163,7 +164,9 @@ async def claim(
         return started
 
     leases = [hold.lease for hold in holds]
-    started = await engine.take_leases(leases, command, impatient=among_workers)
+    # A worker's claims on one agent share the commits of its results for that agent.
+    lane = holds[0].id if among_workers and len({family(x.id) for x in holds}) == 1 else None
+    started = await engine.take_leases(leases, command, impatient=among_workers, lane=lane)
     for hold in holds:
         if hold in started:
             engine.renewer.hold(hold.lease, watch=True)

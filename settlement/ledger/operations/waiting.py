@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import islice
 
 from projections.views import Result, Waited, result_size
@@ -29,6 +30,9 @@ HELD_POLL = 0.25
 
 QUICKLY = 0.25
 """Seconds for which a wait on many tasks hopes for a result, before it looks for overdue ones."""
+
+GATHER = 0.01
+"""Seconds for which a wait for all of many tasks lets endings gather between two looks."""
 
 STRAGGLERS = 32
 """How many tasks a wait for all of them reads at a time, to learn if one still runs."""
@@ -224,27 +228,29 @@ class _Wait:
 
     async def _sleep(self, running: list[str], until: float) -> None:
         """Return when the wait may be done, or it is time to look at everything again."""
+        covered = len(self._named or self._covered or ())
         while await self._watch.wait(min(until, self._give_up) - time.monotonic()):
-            if self._mode is Mode.ANY or len(running) <= STRAGGLERS:
+            if self._mode is Mode.ANY or covered <= STRAGGLERS:
                 return
             # One task that still runs shows that the wait goes on. Reading only as far as
             # that keeps the whole wait linear, however its tasks end.
+            page = 1
             while running:
-                still = await self._engine.read(
-                    lambda session: self._still_running(session, running[-STRAGGLERS:]),
-                    self._timeout,
-                )
-                running[-STRAGGLERS:] = still
+                look = partial(self._still_running, running[-page:])
+                running[-page:] = still = await self._engine.read(look, self._timeout)
                 if still:
                     break
+                page = STRAGGLERS
             else:
                 return
             # Tasks that were not read may have taken a lease, which could lapse.
-            until = min(until, time.monotonic() + self._engine.renewer.seconds)
+            lease = self._engine.renewer.seconds if len(running) > STRAGGLERS else QUICKLY
+            until = min(until, time.monotonic() + lease)
             if time.monotonic() >= min(until, self._give_up):
                 return
+            await self._engine.runtime.sleep(GATHER)
 
-    async def _still_running(self, session: Session, ids: Sequence[str]) -> list[str]:
+    async def _still_running(self, ids: Sequence[str], session: Session) -> list[str]:
         reader = InvocationReader(self._engine, session)
         tasks = await reader.load(ids)
         self._watch.stamp = reader.stamp

@@ -353,8 +353,8 @@ class Agent:
             AgentClosed: The agent is closed.
             UnstorableValue: The input is too large, or would not come back equal.
         """
-        terms = Terms(Kind.AGENT, None, None, parent, work_item, deadline, silence, 1)
-        return self._run(opening.call_many(self._caller, calls, terms, conn))
+        options = OpenOptions(Kind.AGENT, None, None, parent, work_item, deadline, silence, 1)
+        return self._run(opening.call_many(self._caller, calls, options, conn))
 
     def calls(self) -> list[Call]:
         """List the calls to this agent that await an answer.

@@ -23,6 +23,7 @@ _LETTERS = {
     Outcome.LOST: "l",
 }
 _REFERENCE = re.compile(r"inv_([0-9a-f]{38})|(?:res|stl)_([0-9a-f]{38})[sfcritlq]")
+_MARK = re.compile(r"…[0-9a-f]{10}\Z")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -84,6 +85,19 @@ def invocation_of(reference: object) -> str:
     return f"inv_{found[1] or found[2]}"
 
 
-def label(name: str) -> str:
-    """A form of `name` that is short enough to index, and sorts near it."""
-    return name if len(name) < 64 else name[:32] + _hash(name)
+def shortened(name: str, size: int) -> str:
+    """`name` in `size` bytes, but at least 13: if it does not fit, its start and a digest."""
+    mark = found[0] if (found := _MARK.search(name)) else _mark(name)
+    room = max(size - len(mark.encode()), 0)
+    if len(name.encode()) <= room + len(mark.encode()):
+        return name
+    return name.encode()[:room].decode(errors="ignore") + mark
+
+
+def stands_for(stored: str | None, name: str | None) -> bool:
+    """Whether `stored` is `name`, or `name` as a pruned invocation has it `shortened`."""
+    return stored == name or bool(stored and name and stored.endswith(_mark(name)))
+
+
+def _mark(name: str) -> str:
+    return f"…{_hash(name)[:10]}"

@@ -153,8 +153,8 @@ class AdapterTables:
         if not self._is_postgres:  # Older savers made that table with no paths.
             has_path = "SELECT 1 FROM pragma_table_info('writes') WHERE name = 'task_path'"
             path, value = path if await self._run(has_path) else "''", "value"
-        query = f"""SELECT checkpoint_ns, checkpoint_id, {path}, task_id, idx, channel, type, {value}
-            FROM {self._langgraph_tables[-1]} WHERE thread_id = ?"""
+        query = f"""SELECT checkpoint_ns, checkpoint_id, {path}, task_id, idx, channel, type,
+            {value} FROM {self._langgraph_tables[-1]} WHERE thread_id = ?"""
         return await self._run(query, name)
 
     async def _openai_agents(self, name: str) -> list[Row]:

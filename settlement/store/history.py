@@ -1,6 +1,7 @@
 """Reads streams back from the log, and replays them from wherever pruning left off."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from hashlib import sha256
 from itertools import islice
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from pydantic_core import to_json
 
 from projections import rows
-from settlement.concurrency.runtime import Operation
+from settlement.concurrency.runtime import Operation, drive
 from settlement.domain import agent as agents, events as e, invocation
 from settlement.domain.errors import CorruptLedger
 from settlement.domain.identity import agent_id
@@ -16,7 +17,7 @@ from settlement.domain.states import AgentState, InvocationState
 from settlement.store import audit_queries, log, pruned, queries
 from settlement.store.decoding import parse
 from settlement.store.log import Record
-from settlement.store.pruned import PrunedStream
+from settlement.store.pruned import NameOf, PrunedStream
 from settlement.store.session import Rows, Session, json_list
 
 PAGE = 500
@@ -93,13 +94,14 @@ async def _histories(session: Session, ids: Collection[str], stored: Rows) -> di
         else:
             remains[row[0]] = PrunedStream(row[0], row[2], state, digests)
     tombstones = {log.id_of(key): left.state for key, left in remains.items() if left.state}
-    names = await _names(session, {pruned.owner_of(*pair) for pair in tombstones.items()})
+    agents = {agent for pair in tombstones.items() for agent in pruned.agents_in(*pair)}
+    name_of = {id: pruned.name_in(await remains_of(session, id)) for id in agents}.get
     found = {}
     for id in ids:
         key = log.key_of(id)
         if id in tombstones or key in records:
             left = remains.get(key) or PrunedStream(key)
-            found[id] = History(start_of(id, left, names), sorted(records.get(key, ())), left)
+            found[id] = History(start_of(id, left, name_of), sorted(records.get(key, ())), left)
     return found
 
 
@@ -110,10 +112,10 @@ def pages(ids: Iterable[str]) -> Iterator[list[str]]:
         yield page
 
 
-def start_of(id: str, remains: PrunedStream, names: Mapping[str, str]) -> InvocationState:
-    """An invocation's state before its first stored event. `names` has agents' names, by id."""
+def start_of(id: str, remains: PrunedStream, name_of: NameOf) -> InvocationState:
+    """An invocation's state before its first stored event."""
     return (
-        pruned.invocation_from(id, remains.state, names) if remains.state else InvocationState(id)
+        pruned.invocation_from(id, remains.state, name_of) if remains.state else InvocationState(id)
     )
 
 
@@ -138,9 +140,9 @@ async def remains_of(session: Session, stream: str) -> PrunedStream:
     return PrunedStream(*found[0]) if found else PrunedStream(key)
 
 
-async def _names(session: Session, ids: Iterable[str]) -> dict[str, str]:
-    """Pruning leaves a checkpoint of every agent that it leaves a tombstone for."""
-    return {id: pruned.agent_from(await remains_of(session, id)).name for id in ids}
+def names(session: Session) -> NameOf:
+    """Finds the names that tombstones need, on a blocking session, and keeps the latest."""
+    return lru_cache(PAGE)(lambda id: pruned.name_in(drive(remains_of(session, id))))
 
 
 async def event_at(session: Session, stream: str, version: int) -> Record | None:

@@ -5,19 +5,21 @@ position. Before a prune or a forget changes a stream, it keeps what that stream
 seal made so far. So those seals still hold, and later ones cover what is left.
 """
 
-import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from hashlib import sha256
+from io import BytesIO
 
+from settlement.store import varints
 from settlement.store.log import Record
 from settlement.store.pruned import PrunedStream
 
 _NOTHING = b""
 """The digest of a stream that did not exist yet."""
 
-_SEAL = struct.Struct(">q")  # Negative if no digest follows.
-_DIGEST = 32
+_DIGEST = 16
+"""Bytes of a stream's chain that go into a seal, and so have to be kept."""
 
 
 def _start(remains: PrunedStream) -> bytes:
@@ -33,12 +35,21 @@ def _link(digest: bytes, record: Record) -> bytes:
 
 def _kept(digests: bytes) -> Iterator[tuple[int, bytes]]:
     """Each digest with the position of the last seal that it is for, oldest first."""
-    offset = 0
-    while offset + _SEAL.size <= len(digests):
-        (seal,) = _SEAL.unpack_from(digests, offset)
-        start = offset + _SEAL.size
-        offset = start + (_DIGEST if seal > 0 else 0)
-        yield abs(seal), digests[start:offset]
+    data, seal = BytesIO(digests), 0
+    with suppress(ValueError):  # At the end.
+        while True:
+            step, has_digest = divmod(varints.read(data), 2)
+            seal += step
+            yield seal, data.read(_DIGEST * has_digest)
+
+
+def _packed(kept: Iterable[tuple[int, bytes]]) -> bytes:
+    """For each, how far its seal is from the one before, a bit if a digest follows, and that."""
+    packed, before = b"", 0
+    for seal, digest in kept:
+        packed += varints.pack((seal - before) * 2 + bool(digest)) + digest
+        before = seal
+    return packed
 
 
 def digest_at(seal: int, remains: PrunedStream, records: Iterable[Record]) -> bytes:
@@ -50,7 +61,7 @@ def digest_at(seal: int, remains: PrunedStream, records: Iterable[Record]) -> by
     for record in records:
         if record.position <= seal:
             digest = _link(digest, record)
-    return digest
+    return digest[:_DIGEST]
 
 
 def digests_to_keep(
@@ -71,12 +82,12 @@ def digests_to_keep(
     digest = _start(remains)
     for record in records:
         if earlier := bisect_left(seals, record.position):
-            keep(seals[earlier - 1], digest)
+            keep(seals[earlier - 1], digest[:_DIGEST])
         if earlier == len(seals):
             break
         digest = _link(digest, record)
-    keep(seals[-1], digest)
-    return b"".join([_SEAL.pack(seal if digest else -seal) + digest for seal, digest in kept])
+    keep(seals[-1], digest[:_DIGEST])
+    return _packed(kept)
 
 
 def has_digest(digests: bytes) -> bool:

@@ -4,7 +4,6 @@ import io
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from uuid import uuid4
 
 import pytest
 
@@ -26,6 +25,7 @@ from tests.support.helpers import connect, eventually, is_postgres, sql
 from tests.support.histories import deliver
 
 DAY = 86400
+LONG = "a long name, 長い名前. " * 20
 
 
 def streams(url):
@@ -137,25 +137,60 @@ def test_positions_are_never_used_twice(ledger, chat):
     assert [x.event for x in ledger.audit.log(seen)] == ["HistoryPruned", "Opened"]
 
 
-def test_at_most_300_bytes_stay_of_an_invocation_with_long_names(ledger, url):
+@pytest.mark.parametrize("is_call", [False, True], ids=["a task", "a call"])
+def test_at_most_300_bytes_stay_in_spite_of_long_names_and_several_seals(url, is_call):
     def size():
         with closing(connect(url, **{"autocommit": True} if is_postgres(url) else {})) as conn:
             if not is_postgres(url):
-                return conn.execute("SELECT sum(pgsize) FROM dbstat").fetchone()[0]
-            conn.execute("VACUUM FULL")
-            query = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
-            return conn.execute(query).fetchone()[0]
+                query = "SELECT sum(pgsize) FROM dbstat WHERE name = 'settlement_pruned'"
+                return conn.execute(query).fetchone()[0]
+            conn.execute("VACUUM FULL settlement_pruned")
+            return conn.execute("SELECT pg_total_relation_size('settlement_pruned')").fetchone()[0]
 
-    chat, sizes = ledger.agent(f"user-{uuid4()}" * 5), []
-    for batch in range(2):
-        inputs = {f"{batch}:{n}:{'k' * 200}": n for n in range(800)}
-        tasks = chat.open_many(inputs, target="researcher")
-        ledger.publish_many({task.id: "done" for task in tasks})
-        deliver(ledger, chat, tasks, f"msg-{uuid4()}")
+    with Ledger(url) as ledger:
+        chat, count, empty = ledger.agent(LONG), 1000, size()
+        inputs = {f"{n}:{LONG}": n for n in range(count)}
+        chat.open("before")
+        seals = [ledger.audit.seal()]
+        tasks = chat.open_many(inputs, kind="agent" if is_call else "subagent", target=f"to {LONG}")
+        for step in (
+            lambda: ledger.publish_many({task.id: "done" for task in tasks}),
+            lambda: deliver(ledger, chat, [task.id for task in tasks], LONG),
+            lambda: ledger.publish_many({task.id: "done" for task in tasks}),
+            lambda: ledger.admin.prune(0, history=True),
+        ):
+            seals.append(ledger.audit.seal())
+            step()
+        assert {record.stream for record in stored_log.records(url)}.isdisjoint(x.id for x in tasks)
+        assert (size() - empty) / count <= 300
+        assert ledger.audit.verify(seal=seals[2]).ok
+
+
+def test_a_long_name_that_was_shortened_still_tells_a_repeat(ledger, chat):
+    terms, expert = {"kind": f"k{LONG}", "target": f"t{LONG}"}, ledger.agent(f"e{LONG}")
+    task, call = chat.open("task", **terms), chat.call("call", to=expert.name)
+    ledger.publish(task, "done")
+    deliver(ledger, expert, [call.id], f"c{LONG}")
+    expert.answer(call.id, "done")
+    deliver(ledger, chat, [task.id, call.id], LONG)
+    for _ in range(4):  # Each seal leaves less room.
         ledger.audit.seal()
         ledger.admin.prune(0, history=True)
-        sizes.append(size())
-    assert 0 < (sizes[1] - sizes[0]) / 800 <= 300
+        assert not chat.open("task", **terms).created
+        assert chat.call("call", to=expert.name).target == expert.name
+        assert expert.answer(call.id, "done").status == "duplicate"
+        for name, value in terms.items():
+            with pytest.raises(KeyConflict):
+                chat.open("task", **terms | {name: f"{value}!"})
+        with ledger.transaction() as conn:
+            again = {"exist_ok": True, "conn": conn}
+            assert chat.admit([task.id, call.id], message_id=LONG, **again)[0].duplicate
+            assert expert.admit(call.id, message_id=f"c{LONG}", **again)[0].duplicate
+            with pytest.raises(AlreadySettled):
+                chat.admit(task.id, message_id=f"{LONG}!", **again)
+    assert ledger.audit.stats(agent="chat").invocations == 2
+    ledger.admin.forget(expert.name)
+    assert not ledger.agent(expert.name).calls() and ledger.get(call).target == "(forgotten)"
 
 
 def test_waiting_for_a_held_agent_holds_up_no_other(postgres_url):

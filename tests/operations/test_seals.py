@@ -106,7 +106,7 @@ def test_what_pruning_left_cannot_be_changed_or_go_unrecorded(ledger, made, url)
 
     where = f"WHERE stream = {literal(url, made.delivered.id)}"
     ((state,),) = sql(url, f"SELECT state FROM settlement_pruned {where}")
-    forged = state.replace(b'"m2"', b'"m9"').hex()
+    forged = state.replace(b"\x02m2", b"\x02m9").hex()
     value = f"decode('{forged}', 'hex')" if is_postgres(url) else f"x'{forged}'"
     sql(url, f"UPDATE settlement_pruned SET state = {value} {where}")
     assert kinds(ledger, before) == ["altered_event"]

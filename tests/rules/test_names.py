@@ -46,6 +46,11 @@ def test_anything_else_is_refused_by_what_it_was_for(name):
         identity.checked_name(name, "key")
 
 
-def test_a_label_is_the_name_unless_that_is_too_long_to_index():
-    assert identity.label("a" * 63) == "a" * 63
-    assert identity.label("a" * 64) == "a" * 32 + digits("a" * 64)
+def test_a_shortened_name_stands_for_the_whole_one_however_often_it_is_shortened():
+    name = "é" * 20
+    mark = f"…{digits(name)[:10]}"
+    assert [identity.shortened(name, 40), identity.shortened("a" * 13, 0)] == [name, "a" * 13]
+    assert identity.shortened(name, 18) == f"éé{mark}"
+    assert identity.shortened(f"éé{mark}", 0) == mark
+    assert identity.stands_for(mark, name) and identity.stands_for(None, None)
+    assert not any(identity.stands_for(*x) for x in ((mark, "é"), (None, name), (mark, None)))

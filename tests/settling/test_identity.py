@@ -24,8 +24,7 @@ def test_ids_have_their_golden_values(ledger):
 
 def test_the_other_derived_names_have_their_golden_values():
     assert identity.agent_id("chat-42") == "agt_f68b3af5754160a9aa6f97c6199d6b96"
-    assert identity.label("k" * 63) == "k" * 63
-    assert identity.label("k" * 64) == "k" * 32 + "2519b49bcf69feac270ac3c8631539e8"
+    assert identity.shortened("k" * 64, 16) == "kkk…2519b49bcf"
     assert {str(outcome): identity.result_id("inv_0", outcome) for outcome in Outcome} == {
         "succeeded": "res_0s",
         "failed": "res_0f",

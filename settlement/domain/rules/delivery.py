@@ -52,8 +52,9 @@ def admit(draft: Draft, command: c.Admit) -> list[Settlement]:
         turns.vacate(draft, asker.agent)
     if taken := [item for item in items if item.place(book)[0] is not QUEUED]:
         settlements = [item.settlement(book, duplicate=True) for item in taken]
-        goal = {(SETTLED, message_id), (ADMITTED if command.reserve else SETTLED, message_id)}
-        if not (command.exist_ok and goal.issuperset(item.place(book) for item in items)):
+        goal, places = (SETTLED, command.reserve and ADMITTED), [x.place(book) for x in items]
+        is_there = all(at in goal and identity.stands_for(held, message_id) for at, held in places)
+        if not (command.exist_ok and is_there):
             raise AlreadySettled(_refusal(settlements, message_id), settlements)
         _note_repeats(draft, [item.id for item in taken], "admit", message_id)
         return settlements
@@ -72,7 +73,7 @@ def _item(
     """What `reference` names. To its target, a call's id means the request."""
     names_call = reference == task.id and task.callee == asker.agent
     if task.agent == asker.agent and not task.running:  # It has called itself, and has the answer.
-        names_call = names_call and task.call.message_id == message_id
+        names_call = names_call and identity.stands_for(task.call.message_id, message_id)
     task = ending.up_to_date(draft, task.id)
     if names_call or reference == identity.acceptance_id(task.id):
         check_callee(asker.agent, task)

@@ -7,7 +7,7 @@ from settlement.domain.answers import Opening
 from settlement.domain.checks import MAX_SECONDS
 from settlement.domain.draft import Draft
 from settlement.domain.errors import AgentClosed, AlreadyRunning, Fenced, KeyConflict
-from settlement.domain.identity import invocation_id
+from settlement.domain.identity import invocation_id, stands_for
 from settlement.domain.ownership import check_owner
 from settlement.domain.rules import delivery, ending
 from settlement.domain.states import AgentState, InvocationState
@@ -29,9 +29,12 @@ def open_invocation(draft: Draft, ask: c.Open) -> Opening:
 
 
 def _repeat(draft: Draft, task: InvocationState, ask: c.Open) -> None:
-    asked = {"kind": ask.kind, "target": ask.target, "input": draft.body(ask.input)}
-    for field, value in asked.items():
-        if getattr(task.request, field) != value:
+    for field, is_same in (
+        ("kind", stands_for(task.request.kind, ask.kind)),
+        ("target", stands_for(task.request.target, ask.target)),
+        ("input", task.request.input == draft.body(ask.input)),
+    ):
+        if not is_same:
             raise KeyConflict(
                 f"key {ask.key!r} of agent {ask.agent!r} already opened {task.id} "
                 f"with another {field}; use a new key for new work"

@@ -117,7 +117,7 @@ class Footprint:
     def _calls_to(self, name: str) -> Iterator[InvocationState]:
         ids = drive(history.calls_to(self._session, name))
         if not self._is_named_for_a_task(name):
-            text = pruned.as_stored(name)
+            text = pruned.mention(name)
             found = fetch(self._session, audit_queries.TOMBSTONE_MENTIONS, bytes=text)
             ids += [log.id_of(key) for (key,) in found if len(key) == log.INVOCATION_KEY]
         tasks = (each.state() for each in histories(self._session, set(ids)))

@@ -17,14 +17,12 @@ from settlement.ledger.admin.removal import Removal
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.state_cache import new_stamp
 from settlement.ledger.engine.unit_of_work import UnitOfWork
-from settlement.store import audit_queries, history, log, pruned, queries, scan, totals
+from settlement.store import audit_queries, history, log, queries, scan, totals
 from settlement.store.history import History
+from settlement.store.pruned import FORGOTTEN
 from settlement.store.scan import fetch
 from settlement.store.session import Changes, Session
 from settlement.store.watcher import EVERYONE
-
-FORGOTTEN = "(forgotten)"
-"""Takes the place of a name in the calls that other agents made to it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,8 +115,7 @@ class _Forgetting:
         if task.agent in self._others:
             after = _blank(task, now)
             self._removal.keep_name(task.agent)
-        tombstone = pruned.tombstone(after) if after.version else None
-        self._removal.drop_invocation(found, tombstone)
+        self._removal.drop_invocation(found, after if after.version else None)
         if rows.is_live(task):
             self._changes.left.append(task.id)
         for name in self._others.keys() & {task.agent, task.callee}:
@@ -130,8 +127,8 @@ class _Forgetting:
         name = task.callee
         if remains.state:
             start = start._replace(request=start.request._replace(target=FORGOTTEN))
-        tombstone = pruned.tombstone(start) if remains.state else None
-        self._removal.replace(remains, found.records, tombstone, remains.position)
+        left = start if remains.state else None
+        self._removal.replace(remains, found.records, left, remains.position)
         records = []
         for row in list(scan.log_rows(self._session, remains.stream, remains.stream + b"\0")):
             records += (changed := [_without(name, record) for record in log.unpack(row)])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from projections import rows
 from settlement.concurrency.runtime import drive
@@ -31,22 +32,22 @@ def prune_history(engine: Engine, older_than: Duration, progress: Progress | Non
     bounds, at = log.under(), round(cutoff * 1e6)
     count = seen = 0
 
-    async def next_batch(session: Session) -> tuple[list[bytes], dict[str, str]]:
-        """The next streams that have old events, and the owners of those that may be pruned."""
+    async def next_batch(session: Session) -> tuple[list[bytes], dict[str, list[str]]]:
+        """The next streams that have old events, and the agents to hold for each to prune."""
         found = await session.fetch(audit_queries.OLD_STREAMS, at=at, limit=BATCH, **bounds)
         ids = [log.id_of(key) for (key,) in found]
-        owners = {id: id for id in ids if id.startswith("agt_") and id != LEDGER}
+        holds = {id: [id] for id in ids if id.startswith("agt_") and id != LEDGER}
         for id, each in (await history.read(session, _invocations(ids))).items():
             if _is_over(task := each.state(), cutoff):
-                owners[id] = agent_id(task.agent)
-        return [key for (key,) in found], owners
+                holds[id] = list(map(agent_id, _named_by_id(task)))
+        return [key for (key,) in found], holds
 
     while True:
-        keys, owners = drive(engine.persist(lambda _: engine.resources.backend.read(next_batch)))
+        keys, holds = drive(engine.persist(lambda _: engine.resources.backend.read(next_batch)))
         if not keys:
             drive(erasure.scrub(engine))
             return PruneReport(count)
-        before, count = count, count + _prune_batch(engine, owners, cutoff)
+        before, count = count, count + _prune_batch(engine, holds, cutoff)
         if engine.resources.location.is_postgres and count.bit_length() > before.bit_length():
             # Every open looks into this table, by a plan that may date from when it was empty.
             drive(engine.resources.backend.write(lambda s: s.fetch("ANALYZE settlement_pruned")))
@@ -59,17 +60,22 @@ def _invocations(ids: Iterable[str]) -> list[str]:
     return [id for id in ids if id.startswith("inv_")]
 
 
+def _named_by_id(task: InvocationState) -> list[str]:
+    """The agents whose names an invocation's tombstone needs from their checkpoints."""
+    return list(filter(None, (task.agent, pruned.callee_by_id(task))))
+
+
 def _is_over(task: InvocationState, cutoff: float) -> bool:
     return not rows.is_live(task) and (task.delivery.settled_at or 0) <= cutoff
 
 
-def _prune_batch(engine: Engine, owners: dict[str, str], cutoff: float) -> int:
-    agents = sorted(set(owners.values()))
+def _prune_batch(engine: Engine, holds: dict[str, list[str]], cutoff: float) -> int:
+    agents = sorted(set(chain.from_iterable(holds.values())))
 
     async def job(session: Session) -> int:
         await session.lock([LEDGER, *agents])
         now = await engine.clock.now(session)
-        return _prune(session, engine.codec, list(owners), agents, cutoff, now)
+        return _prune(session, engine.codec, list(holds), agents, cutoff, now)
 
     return commit(engine, job) if agents else 0
 
@@ -87,9 +93,10 @@ def _prune(
         _prune_turns(session, removal, id, cutoff)
     for found in drive(history.read(session, _invocations(ids))).values():
         if found.records and _is_over(task := found.state(), cutoff):
-            tombstone = pruned.tombstone(_with_keyed_digests(task, found, codec))
-            removal.drop_invocation(found, tombstone, _settled_by(found))
-            removal.keep_name(task.agent)
+            left = _with_keyed_digests(task, found, codec)
+            removal.drop_invocation(found, left, _settled_by(found))
+            for name in _named_by_id(task):
+                removal.keep_name(name)
             count += not found.remains.state
     if removal:
         removal.write(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from settlement.concurrency.runtime import drive
 from settlement.domain import events as e
 from settlement.domain.identity import LEDGER, agent_id
-from settlement.domain.states import AgentState
+from settlement.domain.states import AgentState, InvocationState
 from settlement.ledger.engine.state_cache import new_stamp
 from settlement.store import audit_queries, history, log, pruned, seals, totals
 from settlement.store.bulk import Inserter
@@ -33,28 +33,39 @@ class Removal:
         return bool(self._remains)
 
     def replace(
-        self, old: PrunedStream, events: Iterable[Record], state: bytes | None, position: int = 0
+        self,
+        old: PrunedStream,
+        events: Iterable[Record],
+        left: InvocationState | AgentState | None,
+        position: int = 0,
     ) -> None:
         """Say what will be left of a stream that is about to change."""
         digests = seals.digests_to_keep(self._seals, old, events)
-        if state is None and not seals.has_digest(digests):
+        state = None
+        if isinstance(left, InvocationState):
+            state = pruned.tombstone(left, pruned.ROOM - len(digests))
+        elif left:
+            state = pruned.checkpoint(left)
+        elif not seals.has_digest(digests):
             digests = b""
         new = self._remains[old.stream] = PrunedStream(old.stream, position, state, digests)
         self._change += new.fingerprint - old.fingerprint
 
-    def drop_invocation(self, found: History, tombstone: bytes | None, position: int = 0) -> None:
-        self.replace(found.remains, found.records, tombstone, position)
+    def drop_invocation(
+        self, found: History, left: InvocationState | None, position: int = 0
+    ) -> None:
+        self.replace(found.remains, found.records, left, position)
         self.invocations.append(found.start.id)
 
     def drop_agent_events(
         self, id: str, old: PrunedStream, state: AgentState | None, position: int = 0
     ) -> None:
         """Drop the events that led to `state`, or with None all of them."""
-        self.replace(old, records(self._session, id), state and pruned.checkpoint(state), position)
+        self.replace(old, records(self._session, id), state, position)
         self._cuts[id] = state.version if state else 2**31 - 1
 
     def keep_name(self, name: str) -> None:
-        """A tombstone has only its agent's id, and finds the name in that agent's checkpoint."""
+        """A tombstone has only an agent's id, and finds the name in that agent's checkpoint."""
         id = agent_id(name)
         if id not in self._cuts and id not in self._named:
             self._named.add(id)

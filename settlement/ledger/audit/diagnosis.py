@@ -163,14 +163,12 @@ def _outlines(session: Session, digits: str) -> Iterator[InvocationState]:
     for view in scan(session, audit_queries.SETTLED_PAGE, **log.under(digits)):
         if (row := rows.SettledRow(*view)).agent:
             yield rows.outline(row)
-    owners = dict[str, str]()
+    name_of = history.names(session)
     for remains in map(
         PrunedStream._make, scan(session, audit_queries.PRUNED_PAGE, **log.under(digits))
     ):
         if remains.state and (id := log.id_of(remains.stream)).startswith("inv_"):
-            yield pruned.invocation_from(id, remains.state, owners)
-        elif remains.state:
-            owners[id] = pruned.agent_from(remains).name
+            yield pruned.invocation_from(id, remains.state, name_of)
 
 
 def _family_of(agent: str | None) -> str:

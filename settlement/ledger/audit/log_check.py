@@ -62,7 +62,6 @@ class _Family:
     agents: dict[str, AgentState] = field(default_factory=dict)
     views: dict[str, Row] = field(default_factory=dict)
     last_opened: dict[str, int] = field(default_factory=dict)
-    pruned_names: dict[str, str] = field(default_factory=dict)
     damaged: bool = False
 
 
@@ -86,6 +85,7 @@ class LogCheck:
         self.removals: list[int] = []
         """The position of each record of a prune or a forget."""
         self._session, self._codec, self._progress = session, codec, progress
+        self._name_of = history.names(session)
         self._is_whole, self._unaccounted = families == Families(), 0
         self._log = by_key(audit_queries.LOG_PAGE, -1)
         self._pruned = by_key(audit_queries.PRUNED_PAGE)
@@ -149,7 +149,6 @@ class LogCheck:
         key, agent = remains.stream, AgentState("")
         if remains.state:
             agent = pruned.agent_from(remains)
-            kin.pruned_names[id] = agent.name
             slots[ERROR] = agent.error
         agent, problem = self._fold(key, agent, agent.version, history.step_agent, slots)
         for view in self._agent_views.take(key):
@@ -165,7 +164,7 @@ class LogCheck:
         return Finding(problem) if problem else None
 
     def _task(self, id: str, remains: PrunedStream, kin: _Family, slots: Slots) -> Finding | None:
-        key, task = remains.stream, history.start_of(id, remains, kin.pruned_names)
+        key, task = remains.stream, history.start_of(id, remains, self._name_of)
         has_events = self._log.key == key
         task, problem = self._fold(key, task, task.version, history.step_invocation, slots)
         if task.version:

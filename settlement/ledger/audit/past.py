@@ -51,19 +51,18 @@ def book_at(session: Session, point: Point, name: str | None) -> Book:
     """The book of the whole ledger, or of one agent: what it opened, and the calls to it."""
     until = drive(position_of(session, point))
     agents, tasks = dict[str, AgentState](), dict[str, InvocationState]()
-    names = dict[str, str]()
+    name_of = history.names(session)
     digits = "" if name is None else family(agent_id(name))
     for id, remains, records in scan.streams(session, **log.under(digits)):
         if id.startswith("inv_"):
             if remains.state and name and pruned.owner_of(id, remains.state) != agent_id(name):
                 continue
-            start = history.start_of(id, remains, names)
+            start = history.start_of(id, remains, name_of)
             task = invocation_at(History(start, list(records), remains), point, until)
             if task.version and name in (None, task.agent):
                 tasks[id] = task
         elif id != LEDGER and id.startswith("agt_") and (not name or id == agent_id(name)):
             state = _agent_at(remains, records, point, until)
-            names[id] = state.name
             if state.version:
                 agents[state.name] = state
     calls = drive(history.calls_to(session, name)) if name else ()

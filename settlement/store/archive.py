@@ -15,8 +15,10 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
+from projections.metrics import BOUNDS, MAX_LABEL
 from settlement.domain.errors import InvalidArgument
 from settlement.domain.values import MAX_BYTES
+from settlement.domain.vocabulary import Disposition, Outcome, Route
 
 MAX_LINE = MAX_BYTES * 3 // 2
 """Room for the largest body in Base64."""
@@ -86,6 +88,20 @@ class SealLine(TypedDict):
     position: _Position
 
 
+class TotalLine(TypedDict):
+    """A count of like invocations that were pruned or forgotten, which the metrics include."""
+
+    type: Literal["total"]
+    target: Annotated[str, Field(pattern="^[^\\x00]*$", max_length=MAX_LABEL)]
+    outcome: Outcome
+    route: Route
+    disposition: Disposition
+    bucket: Annotated[int, Field(ge=0, le=len(BOUNDS))]
+    number: _Count
+    duplicates: _Count
+    seconds: Annotated[float, Field(allow_inf_nan=False)]
+
+
 class TranscriptLine(TypedDict):
     """An entry of a transcript."""
 
@@ -109,7 +125,7 @@ class End(TypedDict):
     others: NotRequired[_Count]
 
 
-Content = EventLine | BodyLine | PrunedLine | KeyLine | SealLine | TranscriptLine
+Content = EventLine | BodyLine | PrunedLine | KeyLine | SealLine | TotalLine | TranscriptLine
 
 Line = Header | Content | End
 

@@ -60,4 +60,4 @@ def drop_unused(session: Session, targets: Collection[str]) -> None:
 
 def kept(session: Session) -> list[SettledCount]:
     found = fetch(session, f"SELECT {_KIND}, number, duplicates, seconds FROM settlement_totals")
-    return list(map(SettledCount._make, found))
+    return sorted(map(SettledCount._make, found))

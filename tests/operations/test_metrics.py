@@ -1,5 +1,6 @@
 """The metrics, as Prometheus's parser and OpenTelemetry's reader get them."""
 
+import io
 import re
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from prometheus_client.parser import text_string_to_metric_families
 
 from projections import metrics
-from settlement import export_metrics
+from settlement import Ledger, export_metrics
 from settlement.store import search
 from settlement.testing import Clock
 from tests.support import histories
@@ -119,6 +120,15 @@ def test_no_counter_falls_when_history_is_pruned_or_forgotten(ledger, chat, work
     ledger.admin.forget("chat")
     after = counters(ledger)
     assert [key for key in before if after[key] < before[key] - 1e-6] == []
+
+
+def test_no_counter_falls_in_an_export(ledger, chat, work, clock, sqlite_url):
+    assert ledger.admin.prune(0, history=True).pruned
+    ledger.audit.export(file := io.BytesIO())
+    with clock.attach(Ledger(f"{sqlite_url}.moved")) as moved:
+        for _ in ("the import", "a repeat"):
+            moved.admin.import_(io.BytesIO(file.getvalue()))
+            assert counters(moved) == pytest.approx(counters(ledger))
 
 
 def test_the_number_of_series_has_a_bound(ledger, chat, monkeypatch):

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import IO
+from typing import IO, cast
 from zlib import crc32
 
 from settlement.concurrency.runtime import drive
 from settlement.domain.errors import WrongKey
 from settlement.ledger.engine.engine import Engine
-from settlement.store import archive, audit_queries, bodies, log, schema
+from settlement.store import archive, audit_queries, bodies, log, schema, totals
 from settlement.store.archive import (
     BodyLine,
     Content,
@@ -21,6 +21,7 @@ from settlement.store.archive import (
     KeyLine,
     PrunedLine,
     SealLine,
+    TotalLine,
     TranscriptLine,
 )
 from settlement.store.scan import Progress, fetch, log_rows, reported, scan
@@ -95,6 +96,8 @@ def _others(session: Session) -> Iterator[Content]:
         yield KeyLine(type="key", stream=log.id_of(key), digest=digest)
     for (position,) in fetch(session, audit_queries.SEALS):
         yield SealLine(type="seal", position=position)
+    for count in totals.kept(session):
+        yield cast("TotalLine", {"type": "total", **count._asdict()})
     for position, agent, name, key, at, small in scan(session, audit_queries.TRANSCRIPTS_PAGE, 0):
         data = small or fetch(session, audit_queries.TRANSCRIPT_DATA, position=position)[0][0]
         yield TranscriptLine(

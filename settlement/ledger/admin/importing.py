@@ -7,6 +7,7 @@ from zlib import crc32
 
 lazy from eventsourcing.persistence import Cipher
 
+from projections.metrics import SettledCount
 from settlement.concurrency.runtime import drive
 from settlement.domain.errors import CorruptLedger, UnsupportedFormat, WrongKey
 from settlement.ledger.admin.exporting import TransferReport
@@ -39,6 +40,7 @@ _TABLES = {
     "pruned": ("settlement_pruned", PrunedStream._fields),
     "key": ("settlement_keys", ("stream", "digest")),
     "seal": ("settlement_seals", ("position",)),
+    "total": ("settlement_totals", SettledCount._fields),
     "transcript": (
         "settlement_transcripts",
         ("position", "agent", "name", "key", "written_at", "data"),
@@ -206,6 +208,9 @@ def _rows(number: int, line: Content) -> list[Row]:
         return [PrunedStream(log.key_of(line["stream"]), line["position"], state, digests)]
     if line["type"] == "key":
         return [(log.key_of(line["stream"]), line["digest"])]
+    if line["type"] == "total":
+        kind = line["target"], str(line["outcome"]), str(line["route"]), str(line["disposition"])
+        return [(*kind, line["bucket"], line["number"], line["duplicates"], line["seconds"])]
     if line["type"] == "transcript":
         if crc32(data := archive.data_of(number, line)) != line["checksum"]:
             raise refusal(f"line {number} fails its checksum, so it was altered")

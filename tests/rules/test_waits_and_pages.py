@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from projections import pages, views
-from projections.waits import Budget, batch, standing
+from projections.waits import Budget, batch, by_state
 from settlement.domain.values import Error
 from settlement.domain.vocabulary import Mode
 from tests.support.rules import Host
@@ -29,7 +29,7 @@ def tasks(p):
 
 
 def test_results_come_oldest_first_and_reserved_ones_are_hidden(tasks):
-    assert list(map(keys, standing(tasks.values()))) == ["qp", "s", "r"]
+    assert list(map(keys, by_state(tasks.values()))) == ["qp", "s", "r"]
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_results_come_oldest_first_and_reserved_ones_are_hidden(tasks):
     [("", 1, 1), ("r", 0, 0), ("rs", 0, 0), ("rm", 0, 0), ("rq", 1, 0), ("s", 1, 1), ("qs", 1, 1)],
 )
 def test_when_a_wait_is_done(tasks, covered, any_done, all_done):
-    found = standing(tasks[key] for key in covered)
+    found = by_state(tasks[key] for key in covered)
     assert (found.done(Mode.ANY), found.done(Mode.ALL)) == (any_done, all_done)
 
 

@@ -53,9 +53,12 @@ _BETWEEN = (
 
 BETWEEN = f"{_BETWEEN} ORDER BY position LIMIT :limit"
 
-AT_POSITIONS = f"""
-SELECT {LOG_COLUMNS} FROM settlement_log
-WHERE position IN (SELECT CAST(w.value AS BIGINT) FROM {{ids}})"""
+IN_SPANS = f"""
+SELECT {LOG_COLUMNS} FROM {{ids}} CROSS JOIN LATERAL (
+    SELECT * FROM settlement_log WHERE position >= CAST(split_part(w.value, ' ', 1) AS BIGINT)
+    AND position < CAST(split_part(w.value, ' ', 2) AS BIGINT) OFFSET 0
+) k"""
+"""Each of `ids` is a start and a stop. Only PostgreSQL leaves gaps that may yet be filled."""
 
 BETWEEN_IN_FAMILIES = f"""
 {_BETWEEN} AND substr(stream, 1, 3) IN (SELECT substr(w.value, 1, 3) FROM {{keys}})

@@ -107,6 +107,8 @@ class Horizon(NamedTuple):
     """The last position that is committed."""
     final: int
     """The position up to which no further event can be committed."""
+    unfinished: range | None = None
+    """On a standby, which knows no `final`: ids that include every open transaction's."""
 
 
 class Driver(Protocol):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from settlement import InvalidArgument, Ledger
+from tests.support.helpers import sql
 
 
 def keys(tasks):
@@ -137,6 +138,7 @@ def test_a_watcher_passes_an_open_transaction_and_comes_back_for_it(postgres_url
         entries = other.audit.watch(timeout=0.5)
         with ledger.transaction():
             ledger.agent("slow").open("first")
+            sql(postgres_url, "SELECT setval('settlement_positions', 1000000)")
             other.agent("quick").open("second")
             assert next(entries).key == "second"
         assert [entry.key for entry in entries] == ["first"]

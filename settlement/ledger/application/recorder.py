@@ -83,7 +83,9 @@ class Recorder(ApplicationRecorder):
         return found[:limit]
 
     def max_notification_id(self) -> int | None:
-        return self._read(lambda session: session.horizon()).final or None
+        follower = Follower(self.engine, 0, agent=())
+        drive(follower.records(1))
+        return follower.cursor.final or None
 
     def subscribe(
         self, gt: int | None = None, topics: Sequence[str] = ()

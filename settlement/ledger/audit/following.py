@@ -14,7 +14,7 @@ from settlement.domain.vocabulary import State
 from settlement.ledger.engine.engine import Engine
 from settlement.store import audit_queries, history, log
 from settlement.store.log import Record
-from settlement.store.session import MAX_WAIT, Rows, Session
+from settlement.store.session import MAX_WAIT, Horizon, Rows, Session
 from settlement.store.watcher import LOG
 
 PAGE = 1000
@@ -25,11 +25,38 @@ NEAR = 10_000
 HELD_BACK = 0.01
 """Seconds between looks while an open transaction keeps later events from being read."""
 
+STANDBY_POLL = 0.25
+"""Seconds between looks on a standby, which sends no notifications."""
+
+STANDBY_WAIT = 5.0
+"""Seconds that a first read on a standby waits for the transactions that are open."""
+
 MAX_STATES = 10_000
 """How many unsettled invocations a reader keeps, to spare replaying them for each new event."""
 
 
 Agents = str | Iterable[str] | None
+
+
+class StandbyHorizons:
+    """Finds how far the log is final on a standby, which cannot see the writers' locks.
+
+    A writer locks its agent before it takes a position, and that reaches the standby before any
+    commit of a later position. So a head is final once every transaction that the standby then
+    knew of has ended. Each look is judged by itself, since it may be at another standby.
+    """
+
+    def __init__(self) -> None:
+        self._heads: list[tuple[int, int]] = []
+        """Earlier heads, each with the first transaction id that cannot have written before it."""
+
+    def final(self, now: Horizon) -> int | None:
+        """None while transactions that were open at the first look still are."""
+        assert now.unfinished is not None
+        heads, oldest = [*self._heads, (now.head, now.unfinished.stop)], now.unfinished.start
+        final = [each for each in heads if each[1] <= oldest][-1:]
+        self._heads = final + [each for each in heads if each[1] > oldest][:1]
+        return final[0][0] if final else None
 
 
 class LogCursor:
@@ -41,18 +68,33 @@ class LogCursor:
         self.held_back = False
         """Whether the last read left out committed events, which may be overtaken yet."""
         self.at_end = False
+        self.final = 0
+        """The position up to which nothing more could be committed, as of the last read."""
+        self.is_blind = False
+        """Whether the last read was on a standby that could not yet vouch for any event."""
+        self.standby: StandbyHorizons | None = None
+
+    async def _look(self, session: Session) -> int:
+        """Bring `final` up to date, and return the last position that is committed."""
+        horizon = await session.horizon(self.agents or ())
+        final: int | None = horizon.final
+        if horizon.unfinished is not None:
+            self.standby = self.standby or StandbyHorizons()
+            final = self.standby.final(horizon)
+        self.final, self.is_blind = final or 0, final is None and horizon.head > self.position
+        return horizon.head
 
     async def read(self, session: Session, limit: int) -> tuple[list[Record], int]:
         """About `limit` events of these agents' families, and the position to go on from."""
-        horizon = await session.horizon(self.agents or ())
-        found = await self._rows(session, horizon.final, limit)
-        self.held_back, self.at_end = horizon.final < horizon.head, len(found) < limit
+        head = await self._look(session)
+        found = await self._rows(session, self.final, limit)
+        self.held_back, self.at_end = max(self.final, self.position) < head, len(found) < limit
         records = [x for row in found for x in log.unpack(row) if x.position > self.position]
         if len(records) > limit:
             self.at_end = False
             del records[limit:]
         last = records[-1].position if records else self.position
-        return records, max(last, horizon.final) if self.at_end else last
+        return records, max(last, self.final) if self.at_end else last
 
     async def _rows(self, session: Session, until: int, limit: int) -> Rows:
         after = self.position
@@ -88,9 +130,6 @@ def _names(agent: str | Iterable[str]) -> list[str]:
 class Follower:
     """Reads on from a position, on the ledger's own connections, which see only commits."""
 
-    look_every = MAX_WAIT
-    """Seconds between looks while no news of a commit comes."""
-
     def __init__(self, engine: Engine, after: int, agent: Agents = None) -> None:
         self.cursor = LogCursor(after, agent)
         self.stopped = False
@@ -101,8 +140,17 @@ class Follower:
 
     async def records(self, limit: int) -> list[Record]:
         """The next events as they are stored, of every family that the agents are in."""
-        records, self.cursor.position = await self._read(self.cursor.read, limit)
-        return records
+        give_up = time.monotonic() + STANDBY_WAIT
+        while True:
+            records, self.cursor.position = await self._read(self.cursor.read, limit)
+            if not self.cursor.is_blind:
+                return records
+            if time.monotonic() >= give_up:
+                raise Unavailable(
+                    "a standby cannot tell which events are yet to come while a transaction that "
+                    "has written stays open on the primary; try again, or read from the primary"
+                )
+            await self._engine.runtime.sleep(HELD_BACK)
 
     def _read[A, T](self, job: Callable[[Session, A], Operation[T]], given: A) -> Operation[T]:
         database = self._engine.database
@@ -141,7 +189,8 @@ class Follower:
             try:
                 if found := await read(PAGE):
                     return found
-                pause = HELD_BACK if self.cursor.held_back else self.look_every
+                idle = STANDBY_POLL if self.cursor.standby else MAX_WAIT
+                pause = HELD_BACK if self.cursor.held_back else idle
             except Unavailable:
                 if time.monotonic() >= give_up:
                     raise

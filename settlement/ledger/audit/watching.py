@@ -1,6 +1,8 @@
 """Follows the log from now or from a time, through an operator's filters."""
 
 import time
+from bisect import bisect_left
+from itertools import pairwise
 
 from projections.filters import TaskFilter
 from projections.trail import TrailEntry
@@ -12,40 +14,42 @@ from settlement.store import audit_queries, log, queries
 from settlement.store.log import Record
 from settlement.store.session import Session, json_list
 
-LATEST_COMMIT = 600.0
-"""Seconds for which a position that was passed over may still turn up."""
-
-MAX_GAPS = 10_000
-
 
 class _EagerCursor(LogCursor):
     """Reads events as they are committed, and comes back for the positions that it passed over.
 
-    Unlike its base it needs no knowledge of open transactions, so none holds it up, and it works
-    on a standby. In exchange, events of different agents may come out of their positions' order.
+    No open transaction holds it up. In exchange, events of different agents may come out of their
+    positions' order.
     """
 
     def __init__(self, after: int) -> None:
         super().__init__(after)
-        self._gaps: dict[int, float] = {}
+        self._gaps: list[range] = []
 
     async def read(self, session: Session, limit: int) -> tuple[list[Record], int]:
-        now, after = time.monotonic(), self.position
+        await self._look(session)
+        self.is_blind, after = False, self.position
         new = await session.fetch(audit_queries.BETWEEN, after=after, until=2**62, limit=limit)
-        gaps = {position: end for position, end in self._gaps.items() if end > now}
-        # Second, so that no event of an agent is seen without those before it.
         last = new[-1][2] if new else after
         records = [x for row in new for x in log.unpack(row) if x.position > after]
-        passed = set(range(max(after, last - MAX_GAPS) + 1, last)) - {x.position for x in records}
-        gaps |= dict.fromkeys(sorted(passed), now + LATEST_COMMIT)
-        if gaps:
-            late = await session.fetch(audit_queries.AT_POSITIONS, ids=json_list(list(gaps)))
-            records += [x for row in late for x in log.unpack(row) if x.position in gaps]
-        for record in records:
-            gaps.pop(record.position, None)
-        self._gaps = dict(list(gaps.items())[-MAX_GAPS:])
+        passed = _without([range(max(after, self.final) + 1, last)], records)
+        # Second, so that no event of an agent is seen without those before it.
+        if gaps := self._gaps + passed:
+            spans = json_list([f"{gap.start} {gap.stop}" for gap in gaps])
+            late = await session.fetch(audit_queries.IN_SPANS, ids=spans)
+            records += [x for row in late for x in log.unpack(row)]
+        self._gaps = [gap for gap in _without(gaps, records) if gap[-1] > self.final]
         self.at_end = len(new) < limit
         return sorted(records), last
+
+
+def _without(spans: list[range], records: list[Record]) -> list[range]:
+    """What is left of some spans of positions once those of `records` are taken out."""
+    taken, left = sorted(record.position for record in records), []
+    for span in spans:
+        inside = taken[bisect_left(taken, span.start) : bisect_left(taken, span.stop)]
+        left += [range(a + 1, b) for a, b in pairwise([span.start - 1, *inside, span.stop])]
+    return list(filter(None, left))
 
 
 async def _position_before(session: Session, at: float) -> int:
@@ -60,8 +64,6 @@ async def _position_before(session: Session, at: float) -> int:
 
 class Watcher(Follower):
     """A follower that gives only the events which match a filter, and ends at its `until`."""
-
-    look_every = 0.25  # A standby sends no notifications.
 
     def __init__(self, engine: Engine, wanted: TaskFilter) -> None:
         super().__init__(engine, 0)

@@ -74,7 +74,10 @@ SELECT ({queries.HEAD}), ({queries.HEAD} WHERE position <= (
     SELECT bool_and(coalesce(
         (SELECT xmax = '0' OR xmax = xmin FROM settlement_agents WHERE id = w.value), false
     )) FROM {{ids}}
-), pg_is_in_recovery()"""
+), standby.* FROM (SELECT) one LEFT JOIN (
+    SELECT oldest::text::bigint, age(oldest::xid)
+    FROM pg_snapshot_xmin(pg_current_snapshot()) oldest WHERE pg_is_in_recovery()
+) standby ON true"""
 
 _AFTER_LOAD = f"""
 SELECT setval(
@@ -207,12 +210,9 @@ class PostgresSession(Session):
 
     async def horizon(self, agents: Collection[str] = ()) -> Horizon:
         found = await self.fetch(_HORIZON, positions=self._positions, ids=json_list(list(agents)))
-        ((head, final, agents_are_idle, is_standby),) = found
-        if is_standby:
-            raise StorageError(
-                "a standby does not know which positions are yet to be committed; "
-                "read the log in order from the primary"
-            )
+        ((head, final, agents_are_idle, oldest, age),) = found
+        if oldest:
+            return Horizon(head, 0, range(oldest, oldest + age))
         return Horizon(head, head if agents_are_idle else final)
 
     async def after_load(self) -> None:

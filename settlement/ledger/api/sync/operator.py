@@ -59,6 +59,7 @@ class Audit:
         Reading on from the last position gives every committed event once, and each agent's in
         the order in which they happened. On PostgreSQL, events that were committed after an open
         transaction wrote to the ledger are held back until it ends, since its own come first.
+        On a standby, so are those after any open transaction that has written anything.
 
         Args:
             after: The position of the last entry that you have, or 0.
@@ -71,6 +72,7 @@ class Audit:
 
         Raises:
             InvalidArgument: `after` is no position, or `limit` no count.
+            Unavailable: On a standby, such a transaction has not ended within five seconds.
         """
         follower, limit = Follower(self._engine, after, agent), arguments.count(limit, "limit")
         return self._engine.run(follower.entries(limit))
@@ -232,8 +234,8 @@ class Audit:
     ) -> Iterator[TrailEntry]:
         """The matching events as they are committed, from this call on or from `since`.
 
-        No open transaction holds it up, and it works on a standby. It keeps each agent's order,
-        but positions may not rise, so a program that must resume takes `follow`.
+        No open transaction holds it up. It keeps each agent's order, but positions may not rise,
+        so a program that must resume takes `follow`.
 
         Args:
             timeout: Stop once nothing has come for this long. By default it stops only at `until`.

@@ -53,6 +53,7 @@ def family(stream_id: str) -> str:
     return stream_id[4:10]
 
 
+@lru_cache(maxsize=256)
 def invocation_id(agent: str, generation: int, key: str) -> str:
     """The lineage of a request. Names hold no NUL, so the joined parts are unambiguous."""
     digest = _hash(f"invocation\0{agent}\0{generation}\0{key}")

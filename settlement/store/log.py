@@ -7,6 +7,7 @@ them. The time that they share is kept once, in microseconds.
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -54,6 +55,7 @@ _FOREIGN = b"\xff" * 25
 _NOT_PACKED = re.compile(r"(?!inv_[0-9a-f]{38}\Z|agt_[0-9a-f]{32}\Z)")
 
 
+@lru_cache(maxsize=256)
 def key_of(stream: str) -> bytes:
     """An id as it is stored. Any text will do, since `eventsourcing` may bring its own ids."""
     if _NOT_PACKED.match(stream):

@@ -134,7 +134,7 @@ class Connections:
         async def once(loan: Loan) -> tuple[T] | None:
             nonlocal limits, reconnections
             connection = await self.pool.acquire(loan, timeout or MAX_WAIT)
-            session = OwnSession(self.server, Cursors.kept_with(connection, timeout), limits, held)
+            session = OwnSession(self.server, Cursors(connection, timeout), limits, held)
             try:
                 if writes and (limits is not QUICK or self.server.behind_pooler):
                     await session.begin()

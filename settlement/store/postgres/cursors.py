@@ -5,7 +5,7 @@ import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 import psycopg
 from psycopg.rows import tuple_row
@@ -23,17 +23,6 @@ class Cursors:
 
     def __init__(self, connection: Any, timeout: float | None = None) -> None:
         self.connection, self.timeout = connection, timeout
-        self._blocking = isinstance(connection, psycopg.Connection)
-        kind: Any = psycopg.RawCursor if self._blocking else psycopg.AsyncRawCursor
-        self._cursor = kind(connection, row_factory=tuple_row)
-
-    @classmethod
-    def kept_with(cls, connection: Any, timeout: float | None) -> Cursors:
-        """The one driver of a pooled connection. A new cursor costs a tenth of a statement."""
-        if not (driver := getattr(connection, "settlement_driver", None)):
-            driver = connection.settlement_driver = cls(connection)
-        driver.timeout = timeout
-        return cast("Cursors", driver)
 
     def allow_for(self, size: int) -> None:
         """Give later statements the time to fetch `size` bytes."""
@@ -57,12 +46,13 @@ class Cursors:
     async def _fetch(self, sql: str, values: Sequence[Any]) -> Rows:
         # Without parameters, several statements may go in one request, which cannot be prepared.
         options: Any = {"params": values, "binary": True} if values else {"prepare": False}
-        cursor = self._cursor
-        if self._blocking:
+        if isinstance(self.connection, psycopg.Connection):
+            cursor = psycopg.RawCursor(self.connection, row_factory=tuple_row)
             cursor.execute(sql, **options)
             return cursor.fetchall() if cursor.rownumber is not None else ()
-        await cursor.execute(sql, **options)
-        return await cursor.fetchall() if cursor.rownumber is not None else ()
+        awaited = psycopg.AsyncRawCursor(self.connection, row_factory=tuple_row)
+        await awaited.execute(sql, **options)
+        return await awaited.fetchall() if awaited.rownumber is not None else ()
 
 
 class _Watchdog:

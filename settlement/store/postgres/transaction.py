@@ -81,7 +81,7 @@ class PostgresTransaction:
         self.connection = await self._pool.acquire(self._loan, timeout)
         self._cursor_factory = self.connection.cursor_factory
         lock_timeout = MAX_WAIT if server.lock_timeout == math.inf else server.lock_timeout
-        self._driver = Cursors.kept_with(self.connection, max(lock_timeout, MAX_WAIT) + 1)
+        self._driver = Cursors(self.connection, max(lock_timeout, MAX_WAIT) + 1)
         limit = self._missing_limits()
         self.session = _LentSession(self._driver, server.render, server.schema, borrowed=True)
         if server.behind_pooler:

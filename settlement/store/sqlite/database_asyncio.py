@@ -141,12 +141,7 @@ class _AsyncTransaction:
         database, loop_thread = self._database, threading.get_ident()
         if not await database.writer_queue.acquire(self._permit, MAX_WAIT, LoopSignal):
             raise _still_locked()
-        try:
-            if not database.blocking.writer.connected:
-                raise _still_locked()
-            await self._inner.begin(at_once=True)
-        except Locked:
-            await database.finish_in_thread(lambda: self._inner.begin(loop_thread))
+        await database.finish_in_thread(lambda: self._inner.begin(loop_thread))
         self.session = self._inner.session
         self.connection = await database.lend(self._inner.connection)
 

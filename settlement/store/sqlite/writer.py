@@ -9,7 +9,7 @@ from settlement.concurrency.cleanup import with_cleanup
 from settlement.concurrency.runtime import Operation
 from settlement.concurrency.semaphore import Permit
 from settlement.domain.errors import Unavailable
-from settlement.store.session import MAX_WAIT, Job, Locked
+from settlement.store.session import MAX_WAIT, Job
 from settlement.store.sqlite.connection import (
     BUSY_TIMEOUT,
     LockedConnection,
@@ -73,16 +73,6 @@ class Writer(LockedConnection):
 
     def begin(self, timeout: float) -> None:
         until_unlocked(self._begin_after_checkpoint, timeout)
-
-    def begin_at_once(self) -> None:
-        """Begin, or raise `Locked` if that would take a wait or a checkpoint."""
-        if self._wal.size > WAL_LIMIT:
-            raise Locked("the write-ahead log needs a checkpoint")
-        try:
-            self.connection.execute("PRAGMA busy_timeout = 0")
-            until_unlocked(lambda: self.connection.execute("BEGIN IMMEDIATE"), 0)
-        finally:
-            self.connection.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT * 1000:.0f}")
 
     def commit(self) -> None:
         until_unlocked(self.connection.commit, 0)
@@ -161,16 +151,12 @@ class SQLiteTransaction:
     def __init__(self, writer: Writer) -> None:
         self._writer, self._permit, self._begun = writer, Permit(), False
 
-    async def begin(self, owner: int | None = None, *, at_once: bool = False) -> None:
-        """With `at_once`, it raises `Locked` rather than wait for anything."""
+    async def begin(self, owner: int | None = None) -> None:
         writer, give_up = self._writer, time.monotonic() + MAX_WAIT
-        writer.acquire(self._permit, 0 if at_once else MAX_WAIT, owner)
+        writer.acquire(self._permit, MAX_WAIT, owner)
         self.connection = writer.connection
         self.session = SQLiteSession(Sqlite3Driver(self.connection), borrowed=True)
-        if at_once:
-            writer.begin_at_once()
-        else:
-            writer.begin(give_up - time.monotonic())
+        writer.begin(give_up - time.monotonic())
         self._begun = True
 
     @property

@@ -38,6 +38,7 @@ def growth(kind, server, options):
     else:
         print(f"import, open and first handoff: {measure(scale.start_up) * 1000:.0f} ms")
         print(f"5,000 records through the codec: {scale.structured_values():.1f}x json's time")
+    print(f"of a handoff, in the driver and the database: {measure(scale.share_in_the_driver):.0%}")
     print(f"one idle waiter: {measure(scale.idle_waiter):.2%} of a core")
     found = measure(scale.blocked_waits, 10_000)
     print(

@@ -1,6 +1,7 @@
 """How cost grows with the ledger, the waits and the values. Each runs in a fresh process."""
 
 import asyncio
+import inspect
 import itertools
 import json
 import os
@@ -20,8 +21,12 @@ import psycopg
 from benchmarks.contenders import BODY
 from benchmarks.contenders.ours import Settlement
 from settlement import AsyncLedger, Ledger, Worker
+from settlement.concurrency.runtime import drive
 from settlement.domain import values
+from settlement.store.postgres.cursors import Cursors
 from settlement.store.session import Session
+from settlement.store.sqlite.session import Sqlite3Driver
+from settlement.store.sqlite.writer import Writer
 from tests.support.postgres import through
 from tests.support.wire import Proxy
 
@@ -217,6 +222,39 @@ def round_trips(url):
             for n in range(100):
                 handoff(f"k{n}")
             return len(seen) / 100, sum(seen) / 100
+
+
+def share_in_the_driver(url):
+    """How much of a handoff passes in the driver and the database, whatever our Python costs."""
+    spent, caller = [], threading.current_thread()
+
+    def time_calls(owner, name):
+        real = getattr(owner, name)
+
+        def blocking(*arguments):
+            start = time.perf_counter()
+            answer = drive(real(*arguments)) if is_async else real(*arguments)
+            if threading.current_thread() is caller:
+                spent.append(time.perf_counter() - start)
+            return answer
+
+        async def awaited(*arguments):
+            return blocking(*arguments)
+
+        is_async = inspect.iscoroutinefunction(real)
+        setattr(owner, name, awaited if is_async else blocking)
+
+    for place in (
+        *((Cursors, "_fetch"), (psycopg.Connection, "execute")),
+        *((Sqlite3Driver, "fetch"), (Sqlite3Driver, "run_all")),
+        *((Writer, "begin"), (Writer, "commit"), (Writer, "restore_settings")),
+    ):
+        time_calls(*place)
+    ours = Settlement(url)
+    with ours.ledger, ours.lane(0) as handoff:
+        spent.clear()
+        whole = sum(timed(lambda n=n: handoff(f"k{n}")) for n in range(1000))
+    return sum(spent) / whole
 
 
 def structured_values():

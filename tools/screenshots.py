@@ -18,7 +18,7 @@ from settlement.team import records
 from settlement.team.addresses import Address
 from settlement.testing import Clock
 from settlement.ui import create_app
-from tests.support.driven_browser import chromium, served
+from tests.support.browser import chromium, served
 
 CHAT = "chat-42"
 

@@ -1,59 +1,43 @@
-"""A page in headless Chromium, driven over the DevTools protocol on a pair of pipes."""
+"""Chromium, and a server for it to look at."""
 
-import json
-import os
 import shutil
-import subprocess
+import socket
+import threading
 from contextlib import contextmanager
-from itertools import count
 
 import pytest
+import uvicorn
+from playwright.sync_api import sync_playwright
 
-FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-    --disable-component-update --disable-sync --no-proxy-server --remote-debugging-pipe"""
+from tests.support.helpers import eventually
+
+QUIET = """--disable-gpu --disable-quic --no-first-run --disable-background-networking
+    --disable-component-update --disable-sync --no-proxy-server"""
 ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
-class Page:
-    def __init__(self, process, url):
-        self._process, self._ids, self._unread, self._session = process, count(1), b"", {}
-        target = self.send("Target.createTarget", url=url)
-        self._session = self.send("Target.attachToTarget", flatten=True, **target)
-
-    def send(self, method, **params):
-        request = {"id": next(self._ids), "method": method, "params": params, **self._session}
-        self._process.stdin.write(json.dumps(request).encode() + b"\0")
-        while (answer := self._receive()).get("id") != request["id"]:
-            pass
-        return answer.get("result", {})
-
-    def evaluate(self, expression):
-        """The value of some JavaScript, or None if it throws."""
-        answer = self.send("Runtime.evaluate", expression=expression, returnByValue=True)
-        return answer.get("result", {}).get("value")
-
-    def texts(self, selector):
-        found = f"[...document.querySelectorAll({json.dumps(selector)})]"
-        return self.evaluate(f"{found}.map(element => element.textContent)")
-
-    def _receive(self):
-        while b"\0" not in self._unread:
-            data = self._process.stdout.read(65536)
-            assert data, "the browser has ended"
-            self._unread += data
-        message, _, self._unread = self._unread.partition(b"\0")
-        return json.loads(message)
+@contextmanager
+def chromium():
+    if not (path := shutil.which("chromium")):
+        pytest.skip("the page is not tested in a browser: install chromium")
+    flags = [*QUIET.split(), ONLY_LOOPBACK]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path, args=flags) as browser,
+    ):
+        yield browser
 
 
 @contextmanager
-def page_at(url, profile):
-    if not (browser := shutil.which("chromium")):
-        pytest.skip("the page is not tested in a browser: install chromium")
-    flags = [*FLAGS.split(), ONLY_LOOPBACK, f"--user-data-dir={profile}"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", browser, *flags]
-    with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+def served(app):
+    """The URL of an ASGI app, on loopback."""
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
         try:
-            yield Page(process, url)
+            eventually(lambda: server.started)
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
-            process.terminate()
+            server.should_exit = True
+            thread.join()

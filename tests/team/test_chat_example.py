@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.browser import page_at
+from tests.support.browser import chromium
 from tests.support.helpers import eventually
 from tests.support.postgres import free_port
 
@@ -27,7 +27,7 @@ def is_listening(port):
 @pytest.mark.parametrize(
     ("url", "ending"), [("sqlite", signal.SIGKILL), ("postgres", signal.SIGTERM)], indirect=["url"]
 )
-def test_the_page_shows_everything_once_across_a_restart(url, ending, tmp_path):
+def test_the_page_shows_everything_once_across_a_restart(url, ending):
     port = free_port()
     environment = os.environ | {"DATABASE_URL": url, "PORT": str(port), "MODEL": ""}
 
@@ -37,24 +37,28 @@ def test_the_page_shows_everything_once_across_a_restart(url, ending, tmp_path):
         eventually(lambda: is_listening(port), 90)
         return server
 
+    def texts(selector):
+        return page.locator(selector).all_text_contents()
+
     with ExitStack() as stack:
         server = serve()
-        page = stack.enter_context(page_at(f"http://127.0.0.1:{port}/", tmp_path / "profile"))
-        eventually(lambda: page.texts("#link") == ["live"], 90)
+        page = stack.enter_context(chromium()).new_page()
+        page.goto(f"http://127.0.0.1:{port}/", timeout=90_000)
+        eventually(lambda: texts("#link") == ["live"], 90)
         page.evaluate("""window.drafts = 0;
             new MutationObserver(() => drafts += !!$("#draft").textContent)
                 .observe($("#draft"), {childList: true})""")
         page.evaluate(f"$('input').value = {json.dumps(TOPIC)}; $('form').requestSubmit()")
-        eventually(lambda: "shelf" in "".join(page.texts("#tasks li li.running small")))
+        eventually(lambda: "shelf" in "".join(texts("#tasks li li.running small")))
         server.send_signal(ending)
         server.wait()
-        eventually(lambda: page.texts("#link") == ["reconnecting"])
+        eventually(lambda: texts("#link") == ["reconnecting"])
         serve()
-        eventually(lambda: "".join(page.texts(".reply")).count("I found") >= 2, 90)
-        replies = "".join(page.texts(".reply"))
+        eventually(lambda: "".join(texts(".reply")).count("I found") >= 2, 90)
+        replies = "".join(texts(".reply"))
         assert [replies.count(f"on {side} {TOPIC}.") for side in ("for", "against")] == [1, 1]
-        assert page.texts(".message") == [TOPIC]
-        assert page.texts("#tasks > li.succeeded > b") == ["researcher"] * 2
-        assert page.texts("#tasks li li.succeeded > b") == ["search"] * 2
-        assert (len(page.texts("li")), page.texts("img"), page.texts("#draft")) == (4, [], [""])
+        assert texts(".message") == [TOPIC]
+        assert texts("#tasks > li.succeeded > b") == ["researcher"] * 2
+        assert texts("#tasks li li.succeeded > b") == ["search"] * 2
+        assert (len(texts("li")), texts("img"), texts("#draft")) == (4, [], [""])
         assert page.evaluate("drafts") > 0

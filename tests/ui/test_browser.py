@@ -1,6 +1,5 @@
 """The page in Chromium."""
 
-import shutil
 from contextlib import suppress
 
 import pytest
@@ -10,7 +9,7 @@ from benchmarks import large
 from settlement import Ledger
 from settlement.ui import create_app
 from tests.support import histories
-from tests.support.driven_browser import chromium, served
+from tests.support.browser import chromium, served
 
 MARKUP = (
     '"></title></pre><img src=x onerror="console.log(1)"><script>console.log(2)</script>{{7*7}}'
@@ -21,8 +20,6 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("the page is not tested in a browser: install chromium")
     with chromium() as launched:
         yield launched
 

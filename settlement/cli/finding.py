@@ -8,37 +8,34 @@ import typer
 
 from settlement.cli import options, selecting, terminal
 from settlement.cli.options import Db, Json, Schema
-from settlement.cli.selecting import OfAgent, Outcomes, Prefix, Since, States, Target, Until
+from settlement.cli.selecting import Prefix
 from settlement.domain.errors import InvalidArgument
 from settlement.domain.vocabulary import Standing
 lazy from projections.stories import duration
 lazy from projections.wording import clock_time, facts
+lazy from settlement import Filters
 lazy from settlement.cli import listing
 
 Limit = Annotated[int, typer.Option(min=1, help="How many to list.")]
 
 
+@selecting.with_filters
 def tasks(
+    given: Filters,
     db: Db,
     name: Annotated[str | None, typer.Argument(metavar="[AGENT]", help="As --agent.")] = None,
-    agent: OfAgent = None,
-    prefix: Prefix = None,
-    target: Target = None,
-    state: States = None,
-    outcome: Outcomes = None,
-    since: Since = None,
-    until: Until = None,
     after: Annotated[str | None, typer.Option(help="The last id of the page before.")] = None,
     limit: Limit = 50,
     as_json: Json = False,
     schema: Schema = None,
 ) -> None:
     """List invocations, last opened first. Times bound when they ended, or else were opened."""
-    if name is not None and agent is not None:
-        raise InvalidArgument("name the agent once")
-    agent = agent if name is None else name
+    if name is not None:
+        if given["agent"] is not None:
+            raise InvalidArgument("name the agent once")
+        given["agent"] = name
     with options.existing(db, schema) as ledger:
-        given = selecting.filters(ledger, agent, prefix, target, state, outcome, since, until)
+        selecting.check_agent(ledger, given)
         start = None if after is None else options.full_id(ledger, after)
         found, now = ledger.audit.tasks(after=start, limit=limit + 1, **given), options.now(ledger)
         if not (found or as_json):
@@ -94,24 +91,17 @@ def agents(
         _offer_more(listed[-1].name)
 
 
+@selecting.with_filters
 def watch(
+    given: Filters,
     db: Db,
-    agent: OfAgent = None,
-    prefix: Prefix = None,
-    target: Target = None,
-    state: States = None,
-    outcome: Outcomes = None,
-    since: Since = None,
-    until: Until = None,
     timeout: Annotated[float | None, options.duration("Stop once it is quiet for so long.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each.")] = False,
     schema: Schema = None,
 ) -> None:
     """Show each matching event as it is committed, from now or from --since."""
     with options.existing(db, schema) as ledger, suppress(KeyboardInterrupt):
-        # An agent that is watched for may have yet to appear.
-        given = selecting.filters(ledger, None, prefix, target, state, outcome, since, until)
-        given["agent"] = agent
+        # The agent is not checked, since it may have yet to appear.
         for entry in ledger.audit.watch(timeout=timeout, **given):
             if as_json:
                 terminal.print_json(entry)

@@ -11,9 +11,8 @@ import typer
 from settlement.cli import options, producing, selecting, terminal
 from settlement.cli.exits import Exit
 from settlement.cli.options import Db, Json, Schema
-from settlement.cli.selecting import OfAgent, Outcomes, Prefix, Since, States, Target, Until
 lazy from projections.rows import target_of
-lazy from settlement import Agent, Invocation, Mended
+lazy from settlement import Agent, Filters, Invocation, Mended
 lazy from settlement.cli import listing
 
 Refs = Annotated[
@@ -28,16 +27,11 @@ Cancel = Annotated[bool, typer.Option(help="Cancel the work that it has running.
 _SHOWN = 20
 
 
+@selecting.with_filters
 def retry(
+    given: Filters,
     db: Db,
     refs: Refs = None,
-    agent: OfAgent = None,
-    prefix: Prefix = None,
-    target: Target = None,
-    state: States = None,
-    outcome: Outcomes = None,
-    since: Since = None,
-    until: Until = None,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: Json = False,
@@ -45,7 +39,7 @@ def retry(
 ) -> None:
     """Open the next run of work that failed, for the agent that asked. No run is retried twice."""
     with options.existing(db, schema, bodies=True) as ledger:
-        given = selecting.filters(ledger, agent, prefix, target, state, outcome, since, until)
+        selecting.check_agent(ledger, given)
         ids = [options.full_id(ledger, ref) for ref in refs] if refs else None
         plan = ledger.admin.retry(ids, dry_run=True, **given)
         if not plan:
@@ -55,16 +49,11 @@ def retry(
         raise typer.Exit(Exit.REFUSED)
 
 
+@selecting.with_filters
 def cancel(
+    given: Filters,
     db: Db,
     refs: Refs = None,
-    agent: OfAgent = None,
-    prefix: Prefix = None,
-    target: Target = None,
-    state: States = None,
-    outcome: Outcomes = None,
-    since: Since = None,
-    until: Until = None,
     cascade: Annotated[bool, typer.Option(help="Cancel what was opened for it too.")] = True,
     yes: Yes = False,
     dry_run: DryRun = False,
@@ -73,7 +62,7 @@ def cancel(
 ) -> None:
     """End running work as cancelled. For one id it does not ask, and exits 1 if it is too late."""
     with options.existing(db, schema) as ledger:
-        given = selecting.filters(ledger, agent, prefix, target, state, outcome, since, until)
+        selecting.check_agent(ledger, given)
         ids = [options.full_id(ledger, ref) for ref in refs] if refs else None
         plan = ledger.admin.cancel(ids, dry_run=True, **given)
         if refs and len(refs) == 1 and not dry_run:

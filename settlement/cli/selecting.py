@@ -1,6 +1,10 @@
 """The filters that `tasks`, `watch`, `retry` and `cancel` share."""
 
-from typing import Annotated
+import inspect
+from annotationlib import Format
+from collections.abc import Callable
+from functools import update_wrapper
+from typing import Annotated, Any
 
 import typer
 
@@ -41,18 +45,17 @@ Until = Annotated[
 ]
 
 
-def filters(
-    ledger: Ledger,
-    agent: str | None,
-    prefix: str | None,
-    target: str | None,
-    state: list[str] | None,
-    outcome: list[str] | None,
-    since: str | None,
-    until: str | None,
+def _filters(
+    agent: OfAgent = None,
+    prefix: Prefix = None,
+    target: Target = None,
+    state: States = None,
+    outcome: Outcomes = None,
+    since: Since = None,
+    until: Until = None,
 ) -> Filters:
     return {
-        "agent": None if agent is None else options.known_agent(ledger, agent),
+        "agent": agent,
         "prefix": prefix,
         "target": target,
         "state": state or None,
@@ -60,6 +63,27 @@ def filters(
         "since": since,
         "until": until,
     }
+
+
+def with_filters(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the filters' options, whose values it gets as its first argument."""
+    shared = inspect.signature(_filters, annotation_format=Format.FORWARDREF).parameters
+    _, *own = inspect.signature(command, annotation_format=Format.FORWARDREF).parameters.values()
+
+    def run(**values: Any) -> None:
+        command(_filters(**{name: values.pop(name) for name in shared}), **values)
+
+    update_wrapper(run, command, assigned=("__name__", "__doc__"))
+    parameters = [*own, *shared.values()]
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
+
+
+def check_agent(ledger: Ledger, given: Filters) -> None:
+    """Refuse an agent that the ledger does not know."""
+    if (name := given.get("agent")) is not None:
+        options.known_agent(ledger, name)
 
 
 def explain_nothing_found(ledger: Ledger, given: Filters) -> None:

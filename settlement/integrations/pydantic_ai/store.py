@@ -108,6 +108,9 @@ class LedgerStore(ConversationStore):
     Args:
         ledger: Where the tasks and the messages are kept.
         create: Has no effect. The ledger's own `create` covers its transcripts.
+
+    Raises:
+        InvalidArgument: `ledger` is no `AsyncLedger`.
     """
 
     def __init__(self, ledger: AsyncLedger, *, create: bool = True) -> None:
@@ -176,7 +179,14 @@ class LedgerStore(ConversationStore):
         )
 
     async def latest(self, id: str) -> tuple[StoredRecord, Ending]:
-        """A conversation's record as it is now, and how its history ends."""
+        """Find where a conversation stands, without loading all of it.
+
+        Args:
+            id: The conversation's id.
+
+        Returns:
+            Its record as it is now, and how its history ends.
+        """
         stored = StoredRecord.of(await self._transcript(id).get(_RECORD_KEY))
         text, ending = self._loaded.pop(id) or (None, Ending.of([]))
         if stored.record is None:
@@ -195,9 +205,32 @@ class LedgerStore(ConversationStore):
         new: Sequence[ConversationEntry],
         manifests: Iterable[Manifest],
     ) -> StoredRecord:
-        """Store a record in place of `old`, with its new messages, and admit their results."""
+        """Store a record with its new messages, and admit their results.
+
+        Args:
+            old: The record that it replaces, from `latest`.
+            record: The new record.
+            new: The messages that it adds.
+            manifests: The receipts in those messages.
+
+        Returns:
+            The record as it is now stored.
+
+        Raises:
+            ConversationConflict: The stored record is no longer `old`.
+        """
+        id, expect = record.conversation_id, {_RECORD_KEY: old.text}
+        receipts = {manifest.message_id: manifest.receipts for manifest in manifests}
+
+        async def write() -> StoredRecord:
+            entries = await self._entries(old.record, record, new)
+            agent = await fenced(self.ledger.agent(id))
+            if not await store(agent, TRANSCRIPT, entries, receipts, expect):
+                raise ConversationConflict(id)
+            return StoredRecord(str(entries[_RECORD_KEY]), record)
+
         # The model may have acted on these messages, so a cancelled run still stores them.
-        return await asyncio.shield(self._write(old, record, new, manifests))
+        return await asyncio.shield(write())
 
     async def write_details(
         self,
@@ -264,15 +297,14 @@ class LedgerStore(ConversationStore):
                 break
         raise KeyError(head_id)
 
-    async def _write(
+    async def _entries(
         self,
-        old: StoredRecord,
+        before: ConversationRecord | None,
         record: ConversationRecord,
         new: Sequence[ConversationEntry],
-        manifests: Iterable[Manifest],
-    ) -> StoredRecord:
+    ) -> dict[str, object]:
+        """What to write to the transcript, to go from `before` to `record`."""
         id, dump = record.conversation_id, ModelMessagesTypeAdapter.dump_json
-        text, before = old
         entries: dict[str, object] = {}
         if before is None:
             entries = await self._inherited(id, new[0].parent_id if new else record.head_id)
@@ -282,17 +314,11 @@ class LedgerStore(ConversationStore):
             entries[_scope_key(before.scope)] = None
         if record.scope is not None:  # Written each time, so that a listing finds the latest.
             entries[_scope_key(record.scope)] = id
-        entries[_RECORD_KEY] = written = _RECORD.dump_json(
-            record, exclude={"title", "metadata"}
-        ).decode()
+        entries[_RECORD_KEY] = _RECORD.dump_json(record, exclude={"title", "metadata"}).decode()
         for entry in new:
             message = dump([entry.message]).decode()
             entries[entry.id] = {"conversation": id, "parent": entry.parent_id, "message": message}
-        receipts = {manifest.message_id: manifest.receipts for manifest in manifests}
-        agent = await fenced(self.ledger.agent(id))
-        if not await store(agent, TRANSCRIPT, entries, receipts, {_RECORD_KEY: text}):
-            raise ConversationConflict(id)
-        return StoredRecord(written, record)
+        return entries
 
     async def _inherited(self, id: str, head_id: str | None) -> dict[str, object]:
         """A fork's own copy of its messages, so that either conversation can be erased alone."""

@@ -1,7 +1,14 @@
 """Says what keeps an operator from running a task again."""
 
+import shlex
+
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.vocabulary import Disposition, Kind, Outcome
+
+
+def next_key(task: InvocationState) -> str:
+    """The key of the run that retries this one, so that none is retried twice."""
+    return f"retry:{task.id}"
 
 
 def obstacle_to_retry(
@@ -26,5 +33,9 @@ def obstacle_to_retry(
     if task.result.erased and task.request.input:
         return "its input was erased"
     if task.request.kind == Kind.COMMAND:
-        return "a command's environment is never stored; start it anew with `settlement run --task`"
+        words = "run", "--task", task.task_id, "--", task.agent, next_key(task)
+        return (
+            "a command's environment is never stored; see its words with `settlement show`, and "
+            f"add them to: settlement {shlex.join(words)}"
+        )
     return None

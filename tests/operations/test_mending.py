@@ -1,5 +1,6 @@
 """Retrying, cancelling, and moving agents on."""
 
+import shlex
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -108,6 +109,18 @@ def test_nothing_is_mended_without_a_clear_choice(ledger, chat):
             mend([task, "inv_" + "0" * 38])
         assert mend([]) == []
     assert len(chat.tasks()) == 1
+
+
+def test_a_command_is_not_retried_but_its_next_run_is_spelt_out(ledger, cli):
+    agent = ledger.agent("-an agent's name")
+    failed = start_command(agent, "build", ["false"])
+    assert agent.wait([failed]).done
+    (skipped,) = cli("retry", failed.id, "--yes", "--json", code=4).json
+    words = [*shlex.split(skipped["skipped"].partition("to: settlement")[2]), "echo", "-n", "built"]
+    rerun = cli(*words).out.strip()
+    assert cli(*words).out.strip() == rerun == ledger.get(failed.id, current=True).id != failed.id
+    assert agent.wait([failed.id]).results[-1].value == {"exit_code": 0, "output": "built"}
+    assert ledger.admin.retry(failed)[0].next_run == rerun
 
 
 def test_the_command_shows_its_plan_and_acts_only_on_a_yes(ledger, chat, cli):

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from projections import views
 from projections.filters import FAILURES, RUNNING, Filters, TaskFilter
-from projections.retries import obstacle_to_retry
+from projections.retries import next_key, obstacle_to_retry
 from projections.views import Invocation
 from settlement.concurrency.runtime import Operation, drive
 from settlement.domain import commands as c
@@ -154,10 +154,6 @@ def _view(task: InvocationState) -> Invocation:
     return views.invocation(task, None, None)
 
 
-def _next_key(task: InvocationState) -> str:
-    return f"retry:{task.id}"
-
-
 async def _plan_retry(unit: UnitOfWork, task: InvocationState) -> Mended:
     first = await unit.task(task.task_id)
     if (current := first.links.current_run) not in (None, task.id):
@@ -168,7 +164,7 @@ async def _plan_retry(unit: UnitOfWork, task: InvocationState) -> Mended:
     callee = await unit.agent(task.callee) if task.callee else None
     if reason := obstacle_to_retry(task, agent, parent, callee):
         return Mended(_view(task), reason)
-    return Mended(_view(task), None, invocation_id(agent.name, agent.generation, _next_key(task)))
+    return Mended(_view(task), None, invocation_id(agent.name, agent.generation, next_key(task)))
 
 
 async def _open_next_run(engine: Engine, unit: UnitOfWork, task: InvocationState) -> None:
@@ -180,7 +176,7 @@ async def _open_next_run(engine: Engine, unit: UnitOfWork, task: InvocationState
     allowed = None if request.deadline is None else max(request.deadline - request.opened_at, 0)
     command = c.Open(
         agent=task.agent,
-        key=_next_key(task),
+        key=next_key(task),
         kind=request.kind,
         target=request.target,
         input=stored.body,

@@ -94,6 +94,9 @@ MENTIONS = "SELECT stream FROM settlement_log WHERE {events_have_text}"
 
 MENTIONS_UNDER = f"{MENTIONS} AND stream >= :key AND stream < :end"
 
+USERS_OF_KEYS = """
+SELECT DISTINCT stream FROM settlement_keys WHERE digest IN (SELECT w.value FROM {ids})"""
+
 SETTLED_CALLS = "SELECT stream FROM settlement_settled WHERE callee = :agent"
 
 LIVE_CALLS = "SELECT stream FROM settlement_invocations WHERE callee = :agent"

@@ -162,6 +162,17 @@ def test_waiting_for_all_reads_each_task_a_bounded_number_of_times(url, statemen
     assert sum(rows for _, _, rows in statements) < 100 * count
 
 
+def test_a_trail_by_key_does_not_search_the_log(url, statements):
+    with Ledger(url) as ledger:
+        chat = ledger.agent("chat")
+        first = chat.open("k")
+        chat.reset(key="k")
+        second, _ = chat.open_many(["k", "another"])
+        found = {entry.invocation_id or entry.event for entry in ledger.audit.trail(key="k")}
+    assert found == {first.id, second.id, "KeyUsed"}
+    assert not any('"key":"k"' in values for _, values, _ in statements)
+
+
 def test_a_fan_in_is_saved_in_a_few_statements(postgres_url, statements):
     async def main():
         async with AsyncLedger(postgres_url) as ledger:

@@ -4,19 +4,20 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from projections import trail as trails
+from projections import rows, trail as trails
 from projections.trail import TrailEntry
 from settlement.concurrency.runtime import drive
+from settlement.domain.book import RULES
 from settlement.domain.errors import InvalidArgument, UnknownInvocation, unknown
-from settlement.domain.identity import LEDGER, agent_id, checked_name, family
+from settlement.domain.identity import LEDGER, agent_id, checked_name, family, invocation_id
 from settlement.domain.states import InvocationState
 from settlement.ledger import arguments
 from settlement.ledger.audit.past import Point, position_of
 from settlement.ledger.audit.spool import Spool
 from settlement.ledger.engine.resources import Resources
-from settlement.store import audit_queries, history, log, queries
+from settlement.store import audit_queries, history, log, queries, scan
 from settlement.store.history import History
-from settlement.store.session import Session
+from settlement.store.session import Session, json_list
 
 ID_PREFIX = re.compile(r"(?:inv|res|stl)_([0-9a-f]{1,38})[a-z]?")
 _SUGGESTIONS = 3
@@ -87,7 +88,9 @@ class Trail:
         digits = family(agent_id(agent)) if agent else ""
         if agent:
             await self._add_invocations(await history.calls_to(session, agent))
-        if facts := self._selection.facts:
+        if self._selection.key and not agent:
+            await self._add_with_key(self._selection.key)
+        elif facts := self._selection.facts:
             streams = await history.mentions(session, *facts[0], digits)
             await self._add_invocations(id for id in streams if id.startswith("inv_"))
             for id in streams:
@@ -99,6 +102,20 @@ class Trail:
             while ids := await _ids_between(session, history.PAGE, **bounds):
                 await self._add_invocations(ids)
                 bounds["key"] = log.key_of(ids[-1]) + b"\0"
+
+    async def _add_with_key(self, key: str) -> None:
+        """No index has keys, so try the id that this one has in each generation of each agent."""
+        session, where = self._session, {**scan.under("agt_"), "limit": history.PAGE}
+        while page := await session.fetch(audit_queries.AGENTS_PAGE, **where):
+            where["key"] = page[-1][0]
+            await self._add_invocations(
+                invocation_id(agent.name, generation, key)
+                for agent in [rows.agent_from(view[-1]) for view in page if view[-1]]
+                for generation in range(agent.generation + 1)
+            )
+        digests = json_list([history.key_digest(command.__name__, key) for command in RULES])
+        for (stream,) in await session.fetch(audit_queries.USERS_OF_KEYS, ids=digests):
+            await self._add_agent(log.id_of(stream))
 
     async def _add_invocations(self, ids: Iterable[str]) -> int:
         """Add those that match, and count those that exist."""

@@ -96,7 +96,11 @@ class Metrics:
     agents: dict[Standing, int]
 
     def prometheus(self) -> str:
-        """The figures in Prometheus's text format."""
+        """Write the figures out for Prometheus.
+
+        Returns:
+            Its text format.
+        """
         lines = []
         for family in FAMILIES:
             name = f"settlement_{family.name}"

@@ -48,7 +48,14 @@ class ScriptedAgent:
         self._model = model
 
     async def run(self, run: AgentRun) -> str:
-        """Go on from the stored messages to the model's next final reply."""
+        """Go on from the stored messages to the model's next final reply.
+
+        Args:
+            run: The team's run of this agent.
+
+        Returns:
+            The reply's text.
+        """
         messages = [Message.of(stored) for stored in await run.messages()]
 
         async def store(message: Message, receipts: Sequence[str] = ()) -> None:

@@ -32,6 +32,9 @@ def create_app(
             bearer token. Without one, the app lets in whoever reaches it.
         hosts: If given, the only names that the `Host` header may have, on any port.
 
+    Returns:
+        The app.
+
     Raises:
         InvalidArgument: `ledger` is no ledger, a switch is no boolean, or `token` is empty.
     """

@@ -61,6 +61,9 @@ class LedgerSaver(BaseCheckpointSaver[str]):
     Args:
         ledger: A `Ledger` for `invoke` and `stream`, an `AsyncLedger` for their async forms.
         serde: As for LangGraph's own savers.
+
+    Raises:
+        InvalidArgument: `ledger` is no ledger.
     """
 
     def __init__(
@@ -79,7 +82,11 @@ class LedgerSaver(BaseCheckpointSaver[str]):
         self._loop = _running_loop()
 
     def setup(self) -> Any:
-        """Does nothing, since the ledger has made the tables. With an `AsyncLedger`, await it."""
+        """Does nothing, since the ledger has made the tables.
+
+        Returns:
+            With an `AsyncLedger`, something to await.
+        """
         return asyncio.sleep(0) if isinstance(self.ledger, AsyncLedger) else None
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -151,7 +158,14 @@ class LedgerSaver(BaseCheckpointSaver[str]):
         return f"{number + 1:032}.{secrets.token_hex(8)}"
 
     async def agent(self, config: RunnableConfig) -> Agent | AsyncAgent:
-        """The thread's agent or, within one, its turn."""
+        """Find the handle through which a thread is written.
+
+        Args:
+            config: Names the thread.
+
+        Returns:
+            The thread's agent or, within one, its turn.
+        """
         run = run_of(config)
         return run.agent if run else await fenced(self.ledger.agent(thread_of(config)))
 

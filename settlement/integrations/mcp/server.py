@@ -86,6 +86,9 @@ class Tasks(Extension):
         grace: How long a shutdown lets tools finish, before it hands their tasks back.
         identify: Gives a request's caller, to whom its tasks belong. By default that is the
             access token's client, issuer and subject, or None with no authentication.
+
+    Raises:
+        InvalidArgument: `ledger` is none of those, or a duration or count is malformed.
     """
 
     identifier = wire.EXTENSION

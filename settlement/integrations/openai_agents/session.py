@@ -51,6 +51,9 @@ class LedgerSession(SessionABC):
         tools: What the model may start.
         session_settings: As for the SDK's own sessions.
         create: Has no effect. The ledger's own `create` covers its transcripts.
+
+    Raises:
+        InvalidArgument: `ledger` is no `AsyncLedger`.
     """
 
     def __init__(

@@ -1,8 +1,9 @@
 """Writes the sample ledgers of the current format: `python -m tests.formats.make`.
 
-Run it once, when a format is released. The samples of a released format never change.
+Run it whenever a format changes before its release. The samples of a released one never change.
 """
 
+import shutil
 import sqlite3
 import tempfile
 from contextlib import ExitStack, closing, suppress
@@ -25,6 +26,8 @@ VALUES = {
     "data": {"_type_": [2**200, 1.5, None, True], "_data_": {"nested": "é"}},
     "nothing": None,
 }
+
+LONG = "a long name " * 20
 
 
 def deliver(ledger, agent, items, message_id):
@@ -97,8 +100,28 @@ def lives(ledger):
     former.close()
 
 
+def removals(ledger, cipher):
+    """What format 2 added. An encrypted sample begins plain, so that it has both digests."""
+    old, user = ledger.agent("old"), ledger.agent("user")
+    task, call = old.open("task", target=LONG, input="question"), old.call("call", to=LONG)
+    user.open("private", input="personal")
+    seals = [ledger.audit.seal()]
+    ledger.publish(task, "answer")
+    ledger.agent(LONG).answer(call.id, outcome="failed", error="no")
+    deliver(ledger, old, [task.id, call.id], LONG)
+    old.dismiss(old.cancel(old.open("rerun", task_id=task.id)).result_id)
+    old.wake(key="once")
+    if cipher:
+        ledger.admin.rekey(cipher)
+    seals.append(ledger.audit.seal())
+    ledger.admin.prune(0, history=True)
+    ledger.admin.forget("user")
+    old.transcript("seals").append(*seals, ledger.audit.seal())
+
+
 def fill(url, cipher=None):
-    with ExitStack() as never_ended, Ledger(url, cipher=cipher) as ledger:
+    with ExitStack() as never_ended, Ledger(url) as ledger:
+        removals(ledger, cipher)
         results_of_every_kind(ledger)
         producers(ledger)
         lives(ledger)
@@ -111,6 +134,7 @@ def fill(url, cipher=None):
 
 def main():
     samples = Path(__file__).with_name(str(FORMAT))
+    shutil.rmtree(samples, ignore_errors=True)
     samples.mkdir()
     for name, cipher in (("plain", None), ("encrypted", CIPHER)):
         with tempfile.TemporaryDirectory() as directory:

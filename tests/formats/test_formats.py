@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from settlement import AlreadySettled, Ledger
-from tests.formats.make import CIPHER, VALUES, deliver
+from tests.formats.make import CIPHER, LONG, VALUES, deliver
 from tests.support.helpers import is_postgres, sql
 from tests.support.postgres import new_database
 
-SAMPLES = Path(__file__).with_name("1")
+SAMPLES = Path(__file__).parent
 
 _LAYOUT = {
     False: "SELECT name, sql FROM sqlite_master ORDER BY 1",
@@ -21,9 +21,10 @@ _LAYOUT = {
 
 
 DATABASES = ["plain.sqlite", "encrypted.sqlite", "postgresql.sql", "encrypted.sql"]
+FILES = [*DATABASES, "plain.jsonl", "encrypted.jsonl"]
 
 
-@pytest.fixture(params=[*DATABASES, "plain.jsonl", "encrypted.jsonl"])
+@pytest.fixture(params=[f"{format}/{file}" for format in (1, 2) for file in FILES])
 def sample(request):
     return SAMPLES / request.param
 
@@ -77,6 +78,19 @@ def test_repeats_of_old_commands_are_still_suppressed(ledger):
     assert [result.value for result in ledger.audit.evidence(task)] == ["too late"]
     with pytest.raises(AlreadySettled):
         deliver(ledger, chat, [task.id], "m2")
+
+
+@pytest.mark.parametrize("sample", [f"2/{file}" for file in FILES], indirect=True)
+def test_what_pruning_and_forgetting_left_still_holds(ledger):
+    old = ledger.agent("old")
+    task = old.open("task", target=LONG, input="question")
+    assert (task.created, old.call("call", to=LONG).target) == (False, LONG)
+    assert ledger.publish(task, "answer").status == "duplicate"
+    assert (ledger.get(task.id, current=True).run, old.wake(key="once")) == (2, False)
+    assert ledger.agent("user").open("private").created
+    assert ledger.audit.metrics().targets[LONG[:200]].outcomes == {"succeeded": 1, "failed": 1}
+    seals = [entry.value for entry in old.transcript("seals").read()]
+    assert [ledger.audit.verify(seal=seal).ok for seal in seals] == [True] * 3
 
 
 def test_a_parked_agent_wakes_and_takes_its_result(ledger):

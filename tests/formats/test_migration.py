@@ -7,6 +7,7 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -14,13 +15,13 @@ import pytest
 from settlement import CorruptLedger, Ledger, WrongKey
 from settlement.domain import states
 from tests.faults.crashes import await_burial, kill_at
-from tests.formats.test_formats import SAMPLES
 from tests.support import stored_log
 from tests.support.cli import in_process
 from tests.support.forks import run_children, was_killed
 from tests.support.helpers import connect, is_postgres, sql
 from tests.support.histories import cipher, populate
 
+SAMPLES = Path(__file__).with_name("1")
 FORMAT = "SELECT value FROM settlement_meta WHERE name = 'format'"
 OLD_EVENTS = "SELECT stream, version, topic, state FROM settlement_events"
 

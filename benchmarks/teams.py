@@ -14,6 +14,11 @@ os.environ["PYDANTIC_AI_NO_VERSION_CHECK"] = "1"
 from pydantic_ai import Agent, UsageLimits
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, UserPromptPart
 from pydantic_ai.models.function import FunctionModel
+lazy from langchain.agents import create_agent
+lazy from langchain_core.language_models import FakeListChatModel
+lazy from langchain_core.messages import AIMessage
+lazy from langchain_core.outputs import ChatGeneration, ChatResult
+lazy from langchain_core.tools import tool
 
 from benchmarks.databases import empty, postgres_server
 from benchmarks.storage import apart
@@ -22,6 +27,7 @@ from settlement.integrations.tools import TaskTools
 from settlement.team import Team
 from settlement.testing import ModelReply, ScriptedAgent, ToolCall
 from tests.support.children import CONTEXT
+lazy from settlement.integrations.langgraph import BackgroundTasks
 
 REPORT = "A report."
 REMOTE = TaskTools({"remote": "Works elsewhere."})
@@ -163,24 +169,47 @@ def width(measure, rounds):
     )
 
 
-def steps_of_a_long_run(url):
-    """The time from request to request, in a team and with pydantic-ai alone."""
-    marks = []
+def long_run_on_pydantic_ai(is_last):
+    """An agent that calls a tool until `is_last(messages)`, and a run of it with no storage."""
 
     async def model(messages, info):
+        call = ToolCallPart("look_up", {"step": 1})
+        return ModelResponse([TextPart("Done.") if is_last(messages) else call])
+
+    lead = agent("lead", model, look_up)
+    return lead, lambda: lead.run("Go.", usage_limits=UsageLimits(request_limit=None))
+
+
+def long_run_on_langgraph(is_last):
+    class Model(FakeListChatModel):
+        def bind_tools(self, tools, **options):
+            return self
+
+        async def _agenerate(self, messages, *_, **__):
+            call = {"name": "look_up", "args": {"step": 1}, "id": f"call-{len(messages)}"}
+            said = AIMessage("Done.") if is_last(messages) else AIMessage("", tool_calls=[call])
+            return ChatResult(generations=[ChatGeneration(message=said)])
+
+    model, tools = Model(responses=[]), [tool(look_up, description="Looks up.")]
+    lead = create_agent(model, tools, middleware=[BackgroundTasks().middleware])
+    return lead, lambda: create_agent(model, tools).ainvoke({"messages": ["Go."]})
+
+
+def steps_of_a_long_run(url, build):
+    """The time from request to request in a team, less that of the framework alone."""
+    marks = []
+
+    def is_last(messages):
         marks.append(time.perf_counter())
-        is_over = len(messages) > 530
-        return ModelResponse(
-            [TextPart("Done.") if is_over else ToolCallPart("look_up", {"step": 1})]
-        )
+        return len(messages) > 530
 
     def near(messages):
         steps = range(messages // 2 - 12, messages // 2 + 13)
         return median(marks[step + 1] - marks[step] for step in steps)
 
     async def main():
-        lead = agent("lead", model, look_up)
-        await lead.run("Go.", usage_limits=UsageLimits(request_limit=None))
+        lead, run_alone = build(is_last)
+        await run_alone()
         alone = near(50), near(500)
         marks.clear()
         async with AsyncLedger(url) as ledger:
@@ -193,13 +222,16 @@ def steps_of_a_long_run(url):
 
 
 def length(measure, rounds):
-    short, long = map(
-        median, zip(*[measure(steps_of_a_long_run) for _ in range(rounds)], strict=True)
-    )
-    return (
-        f"our share of a step: {short * 1e3:.1f} ms at 50 messages, {long * 1e3:.1f} at 500 "
-        f"({long / short:.2f}x)"
-    )
+    lines = []
+    builds = {"pydantic-ai": long_run_on_pydantic_ai, "LangGraph": long_run_on_langgraph}
+    for name, build in builds.items():
+        found = [measure(steps_of_a_long_run, build) for _ in range(rounds)]
+        short, long = map(median, zip(*found, strict=True))
+        lines.append(
+            f"our share of a step on {name}: {short * 1e3:.1f} ms at 50 messages, "
+            f"{long * 1e3:.1f} at 500 ({long / short:.2f}x)"
+        )
+    return "\n".join(lines)
 
 
 def serve_and_tell_of_requests(url, pipe):

@@ -11,7 +11,6 @@ from itertools import islice
 
 from settlement.domain.agent import check_fence
 from settlement.domain.errors import AlreadySettled, SettlementError, Unavailable, UnstorableValue
-from settlement.ledger.engine import telemetry
 from settlement.ledger.engine.batcher import MAX_BATCH
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.unit_of_work import UnitOfWork
@@ -84,15 +83,31 @@ class Writing:
 
     async def _share(self, write: TranscriptWrite) -> bool:
         """Try the write in a group. False if it is yet to be made, or refused, by itself."""
-        self._engine.resources.check_open()
-        if self._admissions and telemetry.is_tracing():  # A span needs its own caller's context.
-            return False
-        group = self._engine.group_for(_commit_admitting if self._admissions else _commit_plain)
+        engine = self._engine
+        engine.resources.check_open()
         try:
-            return bool(await group.submit((write, self._admissions), MAX_WAIT))
+            if not self._admissions:
+                return bool(await engine.group_for(_commit_plain).submit(write, MAX_WAIT))
+            # Accepting a call writes to its caller, so it goes in step with that one's answers.
+            lane = self._admissions[0].ids[0]
+            await engine.write(partial(self._admit_and_put, write), lane=lane)
         except SettlementError as error:  # If it concerns this write, the next try meets it too.
             self._was_sent = isinstance(error, Unavailable)
             return False
+        return True
+
+    async def _admit_and_put(self, write: TranscriptWrite, unit: UnitOfWork) -> None:
+        await unit.session.begin()
+        await self._admit(unit)
+        if not isinstance(unit.once_saved, _AllOrNone):
+            unit.once_saved = _AllOrNone(unit)
+        unit.once_saved.add(write)
+
+    async def _admit(self, unit: UnitOfWork) -> None:
+        for command, ids in self._admissions:
+            self._message_id = command.message_id
+            await unit.load(ids)
+            await unit.handle(command)
 
     async def _at_once(self, write: TranscriptWrite, unit: UnitOfWork) -> bool:
         is_made = unit.session.borrowed and await try_writes(unit.session, [write], unit.now)
@@ -107,10 +122,7 @@ class Writing:
                 return self._was_sent and all(
                     [await self._stored(key, session) == sealed[key] for key in sealed]
                 )
-        for command, ids in self._admissions:
-            self._message_id = command.message_id
-            await unit.load(ids)
-            await unit.handle(command)
+        await self._admit(unit)
         unit.once_saved = partial(self._put, unit)
         return True
 
@@ -139,43 +151,36 @@ async def lock(caller: Caller, session: Session) -> None:
         check_fence(await agent_state(session, caller.name), turn)
 
 
-def _one_for_each_agent(members: Iterable[Member]) -> dict[str, Member]:
-    """An agent's further writes get no answer here, and so go by themselves."""
-    group: dict[str, Member] = {}
-    for member in islice(members, MAX_BATCH):
-        group.setdefault(member.work[0].agent, member)
-    return group
+class _PassedOver(SettlementError):
+    """One of a transaction's writes is to go step by step, so it is rolled back."""
+
+
+class _AllOrNone:
+    """The writes that follow the save of their admissions, as one statement."""
+
+    def __init__(self, unit: UnitOfWork) -> None:
+        self._session, self._now = unit.session, unit.now
+        self._writes: dict[str, TranscriptWrite] = {}
+
+    def add(self, write: TranscriptWrite) -> None:
+        if self._writes.setdefault(write.agent, write) is not write:
+            raise _PassedOver
+
+    async def __call__(self) -> None:
+        made = await try_writes(self._session, self._writes.values(), self._now)
+        if len(made) < len(self._writes):
+            raise _PassedOver
 
 
 async def _commit_plain(engine: Engine, members: Iterable[Member], timeout: float) -> None:
     """Make those of the writes that can be made at once, in one statement."""
-    group = _one_for_each_agent(members)
+    group: dict[str, Member] = {}
+    for member in islice(members, MAX_BATCH):  # An agent's further writes go by themselves.
+        group.setdefault(member.work.agent, member)
 
     async def job(session: Session) -> set[str]:
-        writes = [member.work[0] for member in group.values()]
+        writes = [member.work for member in group.values()]
         return await try_writes(session, writes, await engine.clock.now(session))
 
     for agent in await engine.database.write(job, max(timeout, 0.5), impatient=True):
         group[agent].answer = True
-
-
-async def _commit_admitting(engine: Engine, members: Iterable[Member], timeout: float) -> None:
-    """Make all of the writes or none, with their admissions as one command."""
-    group = _one_for_each_agent(members)
-    writes = [member.work[0] for member in group.values()]
-    admissions = [admission for member in group.values() for admission in member.work[1]]
-
-    async def put(unit: UnitOfWork) -> None:
-        if len(await try_writes(unit.session, writes, unit.now)) < len(writes):
-            raise SettlementError("a write of this group is to go by itself")
-
-    async def command(unit: UnitOfWork) -> None:
-        await unit.session.begin()
-        await unit.load(list({id: None for _, ids in admissions for id in ids}))
-        for admission in admissions:
-            await unit.handle(admission.command)
-        unit.once_saved = partial(put, unit)
-
-    await engine.write(command, impatient=True, timeout=max(timeout, 0.5))
-    for member in group.values():
-        member.answer = True

@@ -58,7 +58,7 @@ class _GraphRun:
             await self._run.pause()
             return []
         values = state.values if isinstance(state.values, dict) else {}
-        if reply := last_reply(list(messages_in(values.get(self._key)))):
+        if reply := last_reply(messages_in(values.get(self._key))):
             await self._run.finish(values.get("structured_response") or str(reply.text))
         is_behind, self._is_behind = self._is_behind, False
         return [{self._key: []}] if is_behind and await self._has_news() else []

@@ -1,7 +1,8 @@
 """Reads a thread's messages: the receipts in them, and the tool calls that lack answers."""
 
 import operator
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -11,15 +12,19 @@ from settlement.integrations.call_ids import distinct
 from settlement.integrations.manifests import FIELD, Manifest
 
 
-def messages_in(value: object, depth: int = 4) -> Iterator[BaseMessage]:
+def messages_in(value: object, depth: int = 4) -> list[BaseMessage]:
     """The messages in a state or in writes, under whichever keys."""
     if isinstance(value, BaseMessage):
-        yield value
-    elif depth and isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from messages_in(item, depth - 1)
-    elif isinstance(value, Overwrite):
-        yield from messages_in(value.value, depth)
+        return [value]
+    if isinstance(value, Overwrite):
+        return messages_in(value.value, depth)
+    if not (depth and isinstance(value, Mapping | list | tuple)):
+        return []
+    items = list(value.values() if isinstance(value, Mapping) else value)
+    # Each step reads the whole conversation, so its usual form gets no loop in Python.
+    if all(issubclass(kind, BaseMessage) for kind in set(map(type, items))):
+        return items
+    return list(chain.from_iterable(messages_in(item, depth - 1) for item in items))
 
 
 def manifests_in(messages: Iterable[BaseMessage], thread: str) -> set[Manifest]:

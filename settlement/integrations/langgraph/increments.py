@@ -6,6 +6,7 @@ has grown as large as that, so loading costs at most twice what the state does.
 
 from contextlib import suppress
 from copy import deepcopy
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -68,13 +69,17 @@ def increment(
     return stored, Tip(id, tip.base, tip.room, copies)
 
 
+_fields_of_message = attrgetter("__class__", "__dict__", "__pydantic_extra__")
+
+
 def _fields(message: Any) -> object:
-    if not isinstance(message, BaseMessage):
-        return message
-    return type(message), message.__dict__, message.model_extra
+    return _fields_of_message(message) if isinstance(message, BaseMessage) else message
 
 
 def _same_start(messages: list[Any], copies: list[Any]) -> int:
+    with suppress(AttributeError, ValueError):  # Mostly all are the same, which is quickly seen.
+        if list(map(_fields_of_message, messages[: len(copies)])) == copies:
+            return len(copies)
     count = 0
     with suppress(ValueError):  # An artifact, such as an array, may refuse to be compared.
         for message, copy in zip(messages, copies, strict=False):

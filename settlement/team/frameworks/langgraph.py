@@ -74,7 +74,7 @@ class Driver:
             raise InvalidArgument("a team cannot resume a breakpoint; pause with interrupt()")
         if structured := state.values.get("structured_response"):
             return structured
-        reply = last_reply(list(messages_in(state.values.get(self._key))))
+        reply = last_reply(messages_in(state.values.get(self._key)))
         return str(reply.text) if reply else ""
 
     async def _input(self, session: TeamSession, thread: RunnableConfig) -> Any:

@@ -83,14 +83,17 @@ def _with_secret(secret_sql: str) -> str:
     return _TRY_WRITES.replace("<secret>", secret_sql)
 
 
+type Place = tuple[str, str]
+"""The name of an agent's transcript, and a key in it."""
+
+
 class TranscriptWrite(NamedTuple):
     """One write, with its values as they are stored. Empty data stands for no entry."""
 
     agent: str
     turn: str | None
-    name: str
-    entries: Mapping[str, bytes]
-    expected: Mapping[str, bytes]
+    entries: Mapping[Place, bytes]
+    expected: Mapping[Place, bytes]
     secret: str | None
     """Of the key that the entries were made with."""
 
@@ -106,10 +109,8 @@ async def try_writes(session: Session, writes: Collection[TranscriptWrite], now:
     data = bytearray()
     for write in writes:
         for is_expected, values in ((True, write.expected), (False, write.entries)):
-            for key, value in values.items():
-                entries.append(
-                    (write.agent, write.name, key, is_expected, len(data) + 1, len(value))
-                )
+            for place, value in values.items():
+                entries.append((write.agent, *place, is_expected, len(data) + 1, len(value)))
                 data += value
     conditions = json_list([(write.agent, write.turn, write.secret) for write in writes])
     found = await session.fetch(

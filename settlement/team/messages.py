@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from settlement import AsyncAgent, AsyncLedger, Invocation, State
+from settlement import AgentStatus, AsyncAgent, AsyncLedger, Invocation, State
 
 MESSAGE = "message"
 """The kind of such an invocation. Its input is the text."""
@@ -45,3 +45,9 @@ async def deliver(
 async def unread(agent: AsyncAgent) -> list[Invocation]:
     """The messages that are not yet in the agent's transcript, oldest first."""
     return [task for task in await agent.tasks(state=State.QUEUED) if task.kind == MESSAGE]
+
+
+async def look(agent: AsyncAgent) -> tuple[AgentStatus, list[Invocation]]:
+    """The agent's status, and its unread messages."""
+    status = await agent.status()
+    return status, await unread(agent) if status.queued else []

@@ -111,8 +111,10 @@ class Record:
         return cls(**stored) if stored else cls(agent.name)
 
     async def save(self, turn: AsyncAgent, more: dict[str, object] | None = None) -> None:
-        key = key_of(Address.of(self.agent).conversation)
-        await notes(turn).write({key: dict(vars(self)), **(more or {})})
+        await notes(turn).write({**self.entry(), **(more or {})})
+
+    def entry(self) -> dict[str, object]:
+        return {key_of(Address.of(self.agent).conversation): dict(vars(self))}
 
     async def end(self, turn: AsyncTurn, phase: Phase, **facts: object) -> Record:
         """Store how a turn ends. This record stays as it is, since the write may not commit."""

@@ -1,18 +1,19 @@
 """What happens around each model request of a turn, in whichever framework it is made."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 
-from settlement import AgentStatus, Call
+from settlement import AgentStatus, Call, Invocation
+from settlement.integrations.blocking import resolved
 from settlement.integrations.tools import Reply, wording
 from settlement.integrations.tools.session import ToolSession
 from settlement.team.addresses import Address
 from settlement.team.approvals import Decision
 from settlement.team.deltas import Draft
 from settlement.team.errors import LimitReached
-from settlement.team.messages import Brief, unread
-from settlement.team.records import Phase, Settings
+from settlement.team.messages import Brief, look
+from settlement.team.records import TRANSCRIPT, Phase, Settings
 from settlement.team.tools import TeamTools
 
 _LAST_WAKE = (
@@ -39,20 +40,22 @@ class TeamSession(TeamTools):
         is_first_run: True if this is a subagent that has certainly stored nothing yet.
         has_stored_brief: Whether a look has shown that its brief is in its transcript.
         has_asked: Whether it has got as far as a model request.
+        stores_at_once: Whether the adapter calls `store` right after each response and look,
+            so that the record can wait for that commit. Then call `save_record` after the run.
         streams: Whether to pass the reply's text to `emit` as it comes.
         responses: How many the model has given in this turn.
     """
 
     draft: Draft
     decision: Decision | None = None
-    was_stopped = is_first_run = has_stored_brief = has_asked = streams = False
+    was_stopped = is_first_run = has_stored_brief = has_asked = stores_at_once = streams = False
     responses = 0
 
-    status: AgentStatus | None = None
-    """What the turn has just read, which spares the first look."""
+    first_look: tuple[AgentStatus, list[Invocation]] | None = None
+    """The status and the unread messages that the turn has just read."""
 
     _arrivals: deque[Reply] | None = None
-    _is_outdated = False
+    _is_outdated = _is_record_unsaved = False
     _last_request: int | None = None
     """Once the budget is spent, how many responses the turn had when the model was told so."""
 
@@ -65,6 +68,7 @@ class TeamSession(TeamTools):
     async def before_request(self) -> None:
         """Call this once the last step is stored. It raises if no request is to be made."""
         self.has_asked = True
+        await self.save_record()
         if self.responses:
             self.record.note_progress()
         if self._is_outdated:
@@ -84,7 +88,26 @@ class TeamSession(TeamTools):
         self.record.requests += 1
         self.record.input_tokens += input_tokens
         self.record.output_tokens += output_tokens
-        await self.record.save(self.agent)
+        await self._note_record_changed()
+
+    async def save_record(self) -> None:
+        """Store the record, if it has changes that no step has stored."""
+        if self._is_record_unsaved:
+            await self.record.save(self.agent)
+            self._is_record_unsaved = False
+
+    async def write_with_own_entries(self, write: Callable[..., bool | Awaitable[bool]]) -> bool:
+        if not self._is_record_unsaved:
+            return await resolved(write())
+        is_written = await resolved(write(also={TRANSCRIPT: self.record.entry()}))
+        self._is_record_unsaved = not is_written
+        return is_written
+
+    async def _note_record_changed(self) -> None:
+        if self.stores_at_once:
+            self._is_record_unsaved = True
+        else:
+            await self.record.save(self.agent)
 
     def emit(self, text: str) -> None:
         if text:
@@ -101,12 +124,11 @@ class TeamSession(TeamTools):
 
     async def _gather(self, held: set[str]) -> list[Reply]:
         """Results, then questions, then messages, so that the user has the last word."""
-        status, self.status = self.status or await self.agent.status(), None
+        (status, messages), self.first_look = self.first_look or await look(self.agent), None
         if self.brief and not (status.answering or (status.calls and not self.responses)):
             self._is_outdated = True
         self.has_stored_brief |= bool(self.brief and status.answering and not status.calls)
         calls = await self.agent.calls() if status.calls and not self._has_brief(status) else []
-        messages = await unread(self.agent) if status.queued else []
         others = []
         if status.queued > len(messages) and (results := await ToolSession.late(self, held)):
             others.append(results)
@@ -144,7 +166,7 @@ class TeamSession(TeamTools):
         return Reply(wording.question(task.id, asker.member, text), (call.id,))
 
     async def _note_news(self, *, has_prompt: bool) -> None:
-        """Before anything is admitted, store that the model will owe an answer to it."""
+        """No later than anything is admitted, store that the model will owe an answer to it."""
         record, before = self.record, replace(self.record)
         self.empty_waits = 0
         if self.brief:  # Its unanswered call says so.
@@ -157,7 +179,7 @@ class TeamSession(TeamTools):
             record.wakes = 0 if has_prompt else record.wakes + (record.phase == Phase.REPLIED)
             record.phase = Phase.WORKING
         if record != before:
-            await record.save(self.agent)
+            await self._note_record_changed()
 
     async def _notices(self, *, is_wake: bool) -> list[Reply]:
         if self._last_request is None and await self.is_over_budget():

@@ -29,7 +29,7 @@ from settlement.team.errors import (
     status_of,
 )
 from settlement.team.members import Roster
-from settlement.team.messages import Brief, unread
+from settlement.team.messages import Brief, look, unread
 from settlement.team.records import OUTAGE_PAUSE, Phase, Record, Settings, atomically, lock, until
 from settlement.team.session import Restart, TeamSession
 from settlement.team.slots import Slot
@@ -101,11 +101,11 @@ class TeamTurn:
             self._brief = await self._find_brief()
             if not self._brief:
                 return None
-        self._status = status = await turn.status()
+        self._status, self._messages = status, messages = await look(turn)
         self._record = record = await Record.load(turn) if status.turns > 1 else Record(turn.name)
         if self._brief and record.call != self._brief.id:
             await self._begin_task(self._brief)
-        self._unread = await unread(turn) if status.queued and not self._brief else []
+        self._unread = [] if self._brief else messages
         try:
             await self._count_crashes()
             if not self._roster.suspects.has_room_for(record):
@@ -214,7 +214,7 @@ class TeamTurn:
 
         session = begin(streams=draft.is_read and member.can_stream is not False)
         if self._is_fresh:  # No tool will run before the first look.
-            session.status = self._status
+            session.first_look = self._status, self._messages
             session.is_first_run = bool(self._brief) and self._status.turns == 1
         try:
             return await member.driver.run(session, deps)

@@ -123,6 +123,17 @@ def test_a_write_admits_its_results_or_does_neither(ledger, chat):
     assert events(ledger, first.id).count("DuplicateSuppressed") == 2
 
 
+def test_a_write_takes_other_transcripts_entries_along_or_leaves_them(chat):
+    messages, usage = chat.transcript(), chat.transcript("usage")
+    assert messages.write({"m": "A"}, also={"usage": {"m": 1, "n": 2}})
+    assert not messages.write({"m": "B"}, expect={"m": 1}, also={"usage": {"m": 3}})
+    assert messages.write({}, expect={"m": "A"}, also={"usage": {"n": None}})
+    assert (values(messages), values(usage)) == (["A"], [1])
+    for also in ({"messages": {"m": "C"}}, {"usage": 1}, {"": {}}, ["usage"]):
+        with pytest.raises(InvalidArgument):
+            messages.write({}, also=also)
+
+
 @pytest.mark.parametrize("admits", [False, True])
 def test_writes_that_come_together_each_get_their_own_answer(url, ledger, admits):
     async def write(turn, call, expected):

@@ -1,11 +1,11 @@
 """A run of an agent loop as one turn of its agent. Every adapter runs on this."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from uuid import uuid4
 
 from settlement import (
@@ -115,6 +115,10 @@ class RunSession(ToolSession):
         await store(self.agent, "messages", {id: message}, {id: receipts})
         return id
 
+    async def write_with_own_entries(self, write: Callable[..., bool | Awaitable[bool]]) -> bool:
+        """Make a transcript's write. A host may pass `also`, to spare itself a commit."""
+        return await resolved(write())
+
     async def finish(self, output: object) -> None:
         """Answer the calls in the transcript for which no task is outstanding."""
         if self._calls == []:
@@ -187,4 +191,7 @@ async def store(
     done nothing, if `expect` does not hold.
     """
     admit = {id: await results_of(agent, given) for id, given in receipts.items()}
-    return await resolved(agent.transcript(name).write(entries, expect=expect, admit=admit))
+    write = partial(agent.transcript(name).write, entries, expect=expect, admit=admit)
+    if (run := hosted.get()) and run.agent.name == agent.name:
+        return await run.write_with_own_entries(write)
+    return await resolved(write())

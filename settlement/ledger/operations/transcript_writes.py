@@ -21,7 +21,7 @@ from settlement.ledger.operations.reading import agent_state
 from settlement.store import transcripts
 from settlement.store.group_commit import Member
 from settlement.store.session import MAX_WAIT, Session
-from settlement.store.transcripts import TranscriptWrite, try_writes
+from settlement.store.transcripts import Place, TranscriptWrite, try_writes
 
 
 class Writing:
@@ -30,15 +30,14 @@ class Writing:
     def __init__(
         self,
         caller: Caller,
-        name: str,
-        entries: Mapping[str, object],
-        expected: Mapping[str, object],
+        entries: Mapping[Place, object],
+        expected: Mapping[Place, object],
         admissions: Sequence[Admission],
     ) -> None:
-        self._caller, self._engine, self._name = caller, caller.engine, name
+        self._caller, self._engine = caller, caller.engine
         self._expected, self._admissions = expected, admissions
-        bodies = {key: self._engine.codec.seal(value) for key, value in entries.items()}
-        self._sealed = {key: body.data for key, body in bodies.items()}
+        bodies = {place: self._engine.codec.seal(value) for place, value in entries.items()}
+        self._sealed = {place: body.data for place, body in bodies.items()}
         self._secrets = {body.secret for body in bodies.values() if body.data}
         self._was_sent = False
         """Whether a try may have committed, though its connection broke before the answer."""
@@ -63,15 +62,15 @@ class Writing:
     async def _as_bytes(self, conn: object) -> TranscriptWrite | None:
         """The write for one statement, unless it is large or the bytes to expect are not known."""
         codec, expected = self._engine.codec, {}
-        for key, value in self._expected.items():
+        for place, value in self._expected.items():
             if value is None or not codec.cipher:
                 try:
-                    expected[key] = codec.seal(value).data
+                    expected[place] = codec.seal(value).data
                 except UnstorableValue:
                     return None
             elif conn is None:  # A value is never encrypted to the same bytes twice.
-                expected[key] = await self._engine.read(partial(self._stored, key))
-                if not self._holds(key, expected[key]):
+                expected[place] = await self._engine.read(partial(self._stored, place))
+                if not self._holds(place, expected[place]):
                     return None
             else:
                 return None
@@ -79,7 +78,7 @@ class Writing:
         if size > transcripts.MAX_SHARED_BYTES or len(self._secrets) > 1:
             return None
         caller, secret = self._caller, min(self._secrets, default=None)
-        return TranscriptWrite(caller.id, caller.turn, self._name, self._sealed, expected, secret)
+        return TranscriptWrite(caller.id, caller.turn, self._sealed, expected, secret)
 
     async def _share(self, write: TranscriptWrite) -> bool:
         """Try the write in a group. False if it is yet to be made, or refused, by itself."""
@@ -117,10 +116,10 @@ class Writing:
         session, sealed = unit.session, self._sealed
         await lock(self._caller, session)
         await self._engine.resources.check_key(session, self._secrets)
-        for key in self._expected:
-            if not self._holds(key, await self._stored(key, session)):
+        for place in self._expected:
+            if not self._holds(place, await self._stored(place, session)):
                 return self._was_sent and all(
-                    [await self._stored(key, session) == sealed[key] for key in sealed]
+                    [await self._stored(at, session) == sealed[at] for at in sealed]
                 )
         await self._admit(unit)
         unit.once_saved = partial(self._put, unit)
@@ -128,19 +127,20 @@ class Writing:
 
     async def _put(self, unit: UnitOfWork) -> None:
         self._was_sent = True
-        where = {"agent": self._caller.id, "name": self._name}
-        for key, data in self._sealed.items():
+        agent = self._caller.id
+        for (name, key), data in self._sealed.items():
             query = transcripts.PUT if data else transcripts.DELETE
-            await unit.session.fetch(query, key=key, now=unit.now, data=data, **where)
+            await unit.session.fetch(
+                query, agent=agent, name=name, key=key, now=unit.now, data=data
+            )
 
-    async def _stored(self, key: str, session: Session) -> bytes:
-        found = await session.fetch(
-            transcripts.ONE, agent=self._caller.id, name=self._name, key=key
-        )
+    async def _stored(self, place: Place, session: Session) -> bytes:
+        name, key = place
+        found = await session.fetch(transcripts.ONE, agent=self._caller.id, name=name, key=key)
         return bytes(found[0][2]) if found else b""
 
-    def _holds(self, key: str, data: bytes) -> bool:
-        return bool((self._engine.codec.open(data) if data else None) == self._expected[key])
+    def _holds(self, place: Place, data: bytes) -> bool:
+        return bool((self._engine.codec.open(data) if data else None) == self._expected[place])
 
 
 async def lock(caller: Caller, session: Session) -> None:

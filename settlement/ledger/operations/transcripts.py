@@ -83,7 +83,7 @@ async def append(caller: Caller, name: str, values: Iterable[object], conn: obje
     entries = {uuid4().hex: value for value in values}
     if any(value is None for value in entries.values()):
         raise UnstorableValue("an entry's value cannot be None")
-    await write(caller, name, entries, None, None, conn)
+    await write(caller, name, entries, None, None, None, conn)
     return list(entries)
 
 
@@ -93,24 +93,30 @@ async def write(
     entries: Mapping[str, object],
     expect: Mapping[str, object] | None,
     admit: Mapping[str, References] | None,
+    also: Mapping[str, Mapping[str, object]] | None,
     conn: object,
 ) -> bool:
     if not (isinstance(entries, Mapping) and isinstance(expect, Mapping | None)):
         raise InvalidArgument("entries and expect must be dicts from key to value")
     if not isinstance(admit, Mapping | None):
         raise InvalidArgument("admit must be a dict from a message's id to its results")
+    if not isinstance(also, Mapping | None) or not all(
+        other != name and isinstance(more, Mapping) for other, more in (also or {}).items()
+    ):
+        raise InvalidArgument("also must be a dict from another transcript's name to its entries")
+    by_name = {name: entries, **{checked_transcript_name(n): e for n, e in (also or {}).items()}}
     admissions = [
         Admission.of(caller, results, message_id, exist_ok=True, reserve=False)
         for message_id, results in (admit or {}).items()
     ]
     writing = Writing(
         caller,
-        name,
-        {checked_key(key): value for key, value in entries.items()},
-        {checked_key(key): value for key, value in (expect or {}).items()},
+        {(n, checked_key(key)): value for n in by_name for key, value in by_name[n].items()},
+        {(name, checked_key(key)): value for key, value in (expect or {}).items()},
         [admission for admission in admissions if admission.ids],
     )
-    await _adopt(caller, name)
+    for written in by_name:
+        await _adopt(caller, written)
     return await writing.run(conn)
 
 

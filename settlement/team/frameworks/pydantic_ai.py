@@ -94,7 +94,11 @@ class Driver:
             options["deferred_tool_results"] = waiting.build_results(approvals=answers)
         else:
             conversation.deferred_tool_requests = None
-        output = (await self._agent.run(conversation=conversation, deps=deps, **options)).output
+        session.stores_at_once = True
+        try:
+            output = (await self._agent.run(conversation=conversation, deps=deps, **options)).output
+        finally:
+            await session.save_record()
         if not isinstance(output, DeferredToolRequests):
             return output
         if output.calls:

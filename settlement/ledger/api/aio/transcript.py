@@ -66,6 +66,7 @@ class AsyncTranscript:
         *,
         expect: Mapping[str, object] | None = None,
         admit: Mapping[str, References] | None = None,
+        also: Mapping[str, Mapping[str, object]] | None = None,
         conn: object = None,
     ) -> bool:
         """Add, replace and delete entries in one commit.
@@ -76,6 +77,7 @@ class AsyncTranscript:
             expect: The values that these keys must have now; None for no entry.
             admit: By a message's id, the results and calls that it holds. They are settled in
                 the same commit, as by the agent's `admit` with `exist_ok`.
+            also: By name, entries for the agent's other transcripts, in the same commit.
             conn: A connection whose transaction to join.
 
         Returns:
@@ -85,7 +87,7 @@ class AsyncTranscript:
             AlreadySettled: One of `admit` is in another message. Nothing was written.
         """
         return await self._run(
-            transcripts.write(self._caller, self.name, entries, expect, admit, conn)
+            transcripts.write(self._caller, self.name, entries, expect, admit, also, conn)
         )
 
     async def clear(self, *, conn: object = None) -> None:

@@ -67,6 +67,7 @@ class Transcript:
         *,
         expect: Mapping[str, object] | None = None,
         admit: Mapping[str, References] | None = None,
+        also: Mapping[str, Mapping[str, object]] | None = None,
         conn: object = None,
     ) -> bool:
         """Add, replace and delete entries in one commit.
@@ -77,6 +78,7 @@ class Transcript:
             expect: The values that these keys must have now; None for no entry.
             admit: By a message's id, the results and calls that it holds. They are settled in
                 the same commit, as by the agent's `admit` with `exist_ok`.
+            also: By name, entries for the agent's other transcripts, in the same commit.
             conn: A connection whose transaction to join.
 
         Returns:
@@ -85,7 +87,9 @@ class Transcript:
         Raises:
             AlreadySettled: One of `admit` is in another message. Nothing was written.
         """
-        return self._run(transcripts.write(self._caller, self.name, entries, expect, admit, conn))
+        return self._run(
+            transcripts.write(self._caller, self.name, entries, expect, admit, also, conn)
+        )
 
     def clear(self, *, conn: object = None) -> None:
         """Delete every entry. The results that they held stay settled.

@@ -8,6 +8,7 @@ import sys
 from benchmarks import databases, race, scale, storage
 from benchmarks.scale import MIB
 from benchmarks.storage import apart
+lazy from benchmarks import teams
 
 NAMES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 
@@ -72,10 +73,14 @@ def log(kind, server, options):
     storage.report(kind, server, storage.PARTS, options.invocations // 10)
 
 
+def team(kind, server, options):
+    teams.report(kind, server, teams.PARTS, max(options.rounds // 2, 1))
+
+
 def main():
-    parts = {"peers": peers, "growth": growth, "log": log, "size": size}
+    parts = {"peers": peers, "growth": growth, "log": log, "teams": team, "size": size}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=["peers", "growth", "log"])
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts)[:-1])
     parser.add_argument("--databases", nargs="+", choices=NAMES, default=list(NAMES))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="for each figure in a round")

@@ -157,7 +157,7 @@ def peers(measure, rounds):
     us, them, bare = map(median, times.values())
     return (
         f"a lead and 50 subagents: {us:.2f} s; DBOS {them:.2f} s ({them / us:.1f}x); "
-        f"pydantic-ai with no storage {bare:.2f} s"
+        f"pydantic-ai with no storage {bare:.2f} s ({them / bare:.1f}x)"
     )
 
 

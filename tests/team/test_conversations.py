@@ -28,7 +28,8 @@ def after(stall, answer):
 
 
 def turns_in_memory():
-    names = [task.get_coro().__qualname__ for task in asyncio.all_tasks()]
+    # The task with which asyncio closes a dropped async generator has no name.
+    names = [getattr(task.get_coro(), "__qualname__", "") for task in asyncio.all_tasks()]
     assert "Dispatcher._keep_looking" in names
     return sum(name.startswith(("Dispatcher._serve", "TeamTurn.")) for name in names)
 

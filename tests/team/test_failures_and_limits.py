@@ -12,6 +12,7 @@ from settlement import AsyncTranscript, Unavailable
 from settlement.team import AgentFailed
 from settlement.team.errors import retry_delay
 from settlement.team.records import key_of
+from settlement.team.slots import FairSlots
 from settlement.testing import ModelReply, ScriptedAgent, ToolCall
 from tests.support.provider import Stall, call
 from tests.support.scene import reached, until
@@ -202,32 +203,34 @@ async def test_a_turn_that_never_ends_is_ended(scene):
         await team.run("chat", "Go.", to="lead")
 
 
-async def test_slots_are_shared_between_conversations(scene):
-    team, order, running, most = await scene.empty(concurrency=2), [], set(), [0]
-    both_sent = asyncio.Event()
+async def test_slots_are_shared_between_conversations(scene, monkeypatch):
+    team, begun, may_end = await scene.empty(concurrency=2), [], asyncio.Semaphore(0)
+    queued, request = Counter(), FairSlots.request
+
+    def note_request(slots, conversation, granted, *, first):
+        queued[conversation] += 1
+        request(slots, conversation, granted, first=first)
 
     async def worker(messages, run):
-        running.add(messages[0].text)
-        most[0] = max(most[0], len(running))
-        await both_sent.wait()
-        await asyncio.sleep(0.02)
-        running.remove(messages[0].text)
-        order.append(run.conversation)
+        begun.append(run.conversation)
+        await may_end.acquire()
         return "Did it."
 
     def lead(messages, run):
-        count = int(messages[0].text)
-        return starting(*[f"{count}.{n}" for n in range(count)]) if len(messages) == 1 else "Noted."
+        return starting(*messages[0].text) if len(messages) == 1 else "Noted."
 
+    monkeypatch.setattr(FairSlots, "request", note_request)
     team.add("worker", ScriptedAgent(worker))
     team.add("lead", ScriptedAgent(lead), delegates=["worker"])
-    await scene.serve(team)
-    greedy = asyncio.create_task(team.run("greedy", "30"))
-    await until(lambda: len(running) == 2)
-    await team.send("modest", "2")
-    both_sent.set()
-    await greedy
-    assert (order[:20].count("modest"), most[0]) == (2, 2)
+    await (await scene.serve(team)).send("greedy", "abcdefgh")
+    await until(lambda: len(begun) == 2)
+    await team.send("modest", "a")
+    for ended in (1, 2):  # The first slot is for its lead, and the second for its worker.
+        await until(lambda ended=ended: queued["modest"] >= ended and len(begun) > ended)
+        assert len(begun) == ended + 1
+        may_end.release()
+    await until(lambda: len(begun) == 4)
+    assert "modest" in begun
 
 
 async def test_a_cancelled_subagent_stops_and_its_follow_up_goes_on(scene):

@@ -20,7 +20,9 @@ lazy import psycopg
 lazy from settlement.store.borrowed import is_mid_transaction
 
 _WRITE = re.compile(
-    r"\b(?:INSERT(?: OR \w+)? INTO|REPLACE INTO|DELETE FROM|UPDATE \S+ SET) ?\S*", re.I
+    r"\b(?:INSERT(?: OR \w+)? INTO|REPLACE INTO|DELETE FROM|UPDATE \S+ SET) ?+\S*+"
+    r"(?! AS a \(id, stamp\))",  # That one only locks an agent's row.
+    re.I,
 )
 _COMMIT = re.compile(r"\s*(?:COMMIT|END)\b", re.I)
 

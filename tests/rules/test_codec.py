@@ -296,3 +296,17 @@ def test_the_quick_look_at_plain_data_agrees_with_the_whole_walk(value):
     assert ascii(values._as_it_is([value]) or values._converted([value])) == ascii(
         values._converted([value])
     )
+
+
+def test_records_take_the_quick_look():
+    records = [{"id": n, "name": "x", "score": 0.5, "tags": [True, None]} for n in range(100)]
+    assert values._as_it_is(records) == (values.JSON, records, True)
+
+
+def test_a_key_that_is_no_text_is_refused_beside_one_that_is():
+    with pytest.raises(UnstorableValue, match="keys must be text"):
+        encode({"a": 1, 2: 3})
+
+
+def test_a_long_key_counts_each_time_that_it_is_used():
+    assert values._as_it_is([{"k" * 100_000: 0, "a": 0}] * 1000) is None

@@ -291,3 +291,9 @@ def test_a_new_conversation_takes_only_the_calls_that_the_old_one_never_saw(p, x
     p.call("later", "x")
     assert [p[key].result.outcome for key in (*keys, "later")] == ["rejected"] * 3 + [unseen] * 2
     assert (x.agent.tally.reserved, p["accepted"].call.state) == (0, "settled")
+
+
+def test_a_batch_that_is_only_partly_in_its_message_is_no_repeat(p):
+    p.finish("a"), p.finish("b"), p.admit("a")
+    with pytest.raises(AlreadySettled):
+        p.admit("a", "b")

@@ -6,7 +6,14 @@ import pytest
 
 from settlement.domain import commands as c
 from settlement.domain.answers import Opening, Receipt
-from settlement.domain.errors import AgentClosed, AlreadyRunning, Fenced, KeyConflict, NotOwner
+from settlement.domain.errors import (
+    AgentBusy,
+    AgentClosed,
+    AlreadyRunning,
+    Fenced,
+    KeyConflict,
+    NotOwner,
+)
 from settlement.domain.states import Request
 from tests.support.rules import LEASE, ONE, TWO, facts, names
 
@@ -231,3 +238,14 @@ def test_a_task_has_one_run_at_a_time_and_any_run_names_it(p, x):
     p.open("third", task_id="second")
     assert (p["third"].request.run, p["third"].task_id, p.task.links.runs) == (3, p.task.id, 3)
     assert p.book.current_runs(p.some(["t", "second"])) == [p["third"]]
+
+
+def test_an_answer_if_idle_waits_until_the_agents_own_work_is_settled(p, x):
+    p.call("question", "x")
+    for step in (x.open, x.publish):
+        step()
+        with pytest.raises(AgentBusy):
+            x.do(c.Answer, "question", if_idle=True)
+    x.admit()
+    x.do(c.Answer, "question", if_idle=True)
+    assert x.answer.status == "accepted"

@@ -288,3 +288,28 @@ def test_a_closed_agent_stays_closed(p):
     for act in (lambda: p.tell(c.Reset), p.start):
         with pytest.raises(AgentClosed):
             act()
+
+
+def test_an_agents_standing_names_the_gravest_thing_about_it(p):
+    def standing_after(*_):
+        return agents.standing(p.agent)
+
+    assert standing_after(p.open()) == "new"
+    assert standing_after(p.start()) == "busy"
+    assert standing_after(p.end()) == "idle"
+    assert standing_after(p.start(), p.park("t"), p.end()) == "parked"
+    for _ in range(agents.STALLED_AFTER):
+        p.start(), p.end(failed=True)
+    assert standing_after() == "stalled"
+    assert standing_after(p.tell(c.Pause)) == "paused"
+    assert standing_after(p.tell(c.Close)) == "closed"
+
+
+def test_only_a_turn_for_no_call_and_no_result_is_the_agents_own(p, x):
+    p.call("question", "x")
+    x.start("question"), x.do(c.Answer, "question"), x.end()
+    assert x.agent.own_turns == 0
+    p.start(if_due=True), p.admit("question"), p.end()
+    assert p.agent.own_turns == 0
+    p.start(), p.end(), p.tell(c.Wake), p.start(if_due=True)
+    assert p.agent.own_turns == 2

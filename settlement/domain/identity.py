@@ -48,8 +48,11 @@ def agent_id(agent: str) -> str:
     return "agt_" + _hash(f"agent\0{agent}")
 
 
-def family(stream_id: str) -> str:
-    """The digits that an agent's id shares with its invocations, keeping them close on disk."""
+def shard_of(stream_id: str) -> str:
+    """The digits that an agent shares with its invocations, and rarely with another agent.
+
+    They come first in every id, which keeps the streams of a shard side by side on disk.
+    """
     return stream_id[4:10]
 
 
@@ -57,7 +60,7 @@ def family(stream_id: str) -> str:
 def invocation_id(agent: str, generation: int, key: str) -> str:
     """The lineage of a request. Names hold no NUL, so the joined parts are unambiguous."""
     digest = _hash(f"invocation\0{agent}\0{generation}\0{key}")
-    return f"inv_{family(agent_id(agent))}{digest}"
+    return f"inv_{shard_of(agent_id(agent))}{digest}"
 
 
 def result_id(invocation: str, outcome: Outcome) -> str:

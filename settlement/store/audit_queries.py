@@ -60,13 +60,13 @@ SELECT {LOG_COLUMNS} FROM {{ids}} CROSS JOIN LATERAL (
 ) k"""
 """Each of `ids` is a start and a stop. Only PostgreSQL leaves gaps that may yet be filled."""
 
-BETWEEN_IN_FAMILIES = f"""
+BETWEEN_IN_SHARDS = f"""
 {_BETWEEN} AND substr(stream, 1, 3) IN (SELECT substr(w.value, 1, 3) FROM {{keys}})
 ORDER BY position LIMIT :limit"""
 
-# Adding 0 keeps both planners off the primary key, by which they would read all other families.
-BY_FAMILIES = f"""
-SELECT {LOG_COLUMNS} FROM {{families}} WHERE position + 0 > :after AND position + 0 <= :until
+# Adding 0 keeps both planners off the primary key, by which they would read all other shards.
+BY_SHARDS = f"""
+SELECT {LOG_COLUMNS} FROM {{shards}} WHERE position + 0 > :after AND position + 0 <= :until
 ORDER BY position + 0 LIMIT :limit"""
 
 FIRST_AFTER_TIME = f"""

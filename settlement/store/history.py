@@ -127,7 +127,7 @@ async def calls_to(session: Session, agent: str) -> list[str]:
 
 
 async def mentions(session: Session, fact: str, value: str, digits: str = "") -> list[str]:
-    """The streams, of one family or of all, in which an event seems to have this fact."""
+    """The streams, of one shard or of all, in which an event seems to have this fact."""
     text = f'"{fact}":{to_json(value).decode()}'
     query = audit_queries.MENTIONS_UNDER if digits else audit_queries.MENTIONS
     found = await session.fetch(query, text=text, **log.under(digits))

@@ -45,7 +45,7 @@ class Record(NamedTuple):
         return checksum(self.stream, self.version, self.topic, self.state.encode())
 
 
-# Keys. Ids take half the room as bytes, and still sort by family, with the agents first.
+# Keys. Ids take half the room as bytes, and still sort by shard, with the agents first.
 
 INVOCATION_KEY = 19
 """Bytes in the key of an invocation."""

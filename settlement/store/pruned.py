@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from projections import rows
 from settlement.domain.errors import CorruptLedger
-from settlement.domain.identity import agent_id, family, shortened
+from settlement.domain.identity import agent_id, shard_of, shortened
 from settlement.domain.states import (
     AgentState,
     CallState,
@@ -60,7 +60,7 @@ WORDS = (
 ROOM = 180
 """Bytes for a tombstone and its `digests`. With its row and index, that makes under 300."""
 
-# A tombstone has its owner's id less the family, a bit for each of these fields that is not zero
+# A tombstone has its owner's id less the shard, a bit for each of these fields that is not zero
 # or empty, and then those fields. Each is a varint, or bytes after a varint of their length.
 _NUMBERS = (
     *("outcome", "disposition", "route", "call_state", "has_children", "version", "position"),
@@ -153,7 +153,7 @@ def _unpack(data: BytesIO) -> tuple[dict[str, int], dict[str, bytes]]:
 
 def owner_of(id: str, state: bytes) -> str:
     """The id of the agent that a tombstone belongs to."""
-    return f"agt_{family(id)}{state[:_OWNER].hex()}"
+    return f"agt_{shard_of(id)}{state[:_OWNER].hex()}"
 
 
 def agents_in(id: str, state: bytes) -> list[str]:
@@ -183,7 +183,7 @@ def _invocation(
         return Body(data[:_DIGEST].hex(), varints.read(BytesIO(data[_DIGEST:]))) if data else None
 
     def run(name: str) -> str | None:
-        return f"inv_{family(id)}{others[name].hex()}" if name in others else None
+        return f"inv_{shard_of(id)}{others[name].hex()}" if name in others else None
 
     kind, target, message_id, call_message_id = [others.get(x, b"").decode() for x in _TEXTS]
     if callee := others.get("callee"):

@@ -104,7 +104,7 @@ class Stream(NamedTuple):
 
 
 def streams(session: Session, key: bytes, end: bytes) -> Iterator[Stream]:
-    """Every stream between two keys, pruned or not. A family's agents come first."""
+    """Every stream between two keys, pruned or not. A shard's agents come first."""
     events = Cursor(log_rows(session, key, end))
     left = Cursor(scan(session, audit_queries.PRUNED_PAGE, key, end))
     for each in keys(events, left):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from projections.filters import TaskFilter
 from projections.metrics import LiveCount, SettledCount
-from settlement.domain.identity import agent_id, family
+from settlement.domain.identity import agent_id, shard_of
 from settlement.domain.vocabulary import Standing, State
 from settlement.store import log, totals
 from settlement.store.scan import fetch
@@ -67,7 +67,7 @@ def _select(
     id, target_id, callee = (
         x and agent_id(x) for x in (wanted.agent, wanted.target, wanted.callee)
     )
-    ids = {"id": id, "target_id": target_id, "callee": callee, **log.under(family(id or ""))}
+    ids = {"id": id, "target_id": target_id, "callee": callee, **log.under(shard_of(id or ""))}
     query = query.replace("<rows>", f"{table} WHERE {where}")
     return fetch(session, query, **wanted._asdict() | ids | params)
 

@@ -45,7 +45,7 @@ def test_the_log_holds_every_trail_whatever_the_size_of_its_pages(ledger, made):
 @pytest.mark.parametrize("near", [3, 10_000])
 def test_the_log_of_some_agents_is_their_part_of_the_whole(ledger, made, near, monkeypatch):
     monkeypatch.setattr(following, "NEAR", near)
-    # These two names share their family, so their streams lie side by side.
+    # These two names share their shard, so their streams lie side by side.
     for name in ("agent-1771", "agent-4944"):
         ledger.agent(name).open("k")
     whole = ledger.audit.log()

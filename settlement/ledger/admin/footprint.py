@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from settlement.concurrency.runtime import drive
-from settlement.domain.identity import agent_id, family
+from settlement.domain.identity import agent_id, shard_of
 from settlement.domain.states import InvocationState
 from settlement.ledger.operations.reading import agent_state
 from settlement.store import audit_queries, history, log, pruned, scan
@@ -59,7 +59,7 @@ class Footprint:
 
     def _opened_by(self, name: str, *, pruned_too: bool = True) -> list[str]:
         id, opened = agent_id(name), []
-        for stream, remains, records in scan.streams(self._session, **log.under(family(id))):
+        for stream, remains, records in scan.streams(self._session, **log.under(shard_of(id))):
             if not stream.startswith("inv_") or (remains.state and not pruned_too):
                 continue
             if remains.state:
@@ -93,7 +93,7 @@ class Footprint:
         """A tombstone does not list its children, but they still name it."""
         found = [
             log.id_of(key)
-            for digits in set(map(family, parents))
+            for digits in set(map(shard_of, parents))
             for (key,) in fetch(
                 self._session, audit_queries.MENTIONS, text=f'"parent":"inv_{digits}'
             )

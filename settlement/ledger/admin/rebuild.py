@@ -8,7 +8,7 @@ from settlement.concurrency.runtime import drive
 from settlement.domain.errors import CorruptLedger, NestedTransaction, RetryTransaction
 from settlement.domain.states import AgentState, InvocationState
 from settlement.ledger.audit.findings import Finding, Problem
-from settlement.ledger.audit.log_check import FIRST, LAST, Families, LogCheck
+from settlement.ledger.audit.log_check import FIRST, LAST, LogCheck, Shards
 from settlement.ledger.engine.engine import Engine
 from settlement.ledger.engine.leases import lease_row
 from settlement.ledger.engine.state_cache import new_stamp
@@ -33,22 +33,22 @@ class RebuildReport:
 
 
 class Repair:
-    """Writes the views that have drifted in some families, within the session's transaction."""
+    """Writes the views that have drifted in some shards, within the session's transaction."""
 
-    def __init__(self, session: Session, families: Families, now: float) -> None:
+    def __init__(self, session: Session, shards: Shards, now: float) -> None:
         self.repaired = 0
         self.damage: Problem | None = None
         """The first thing found that no view can mend."""
-        self.unsure: set[Families] = set()
+        self.unsure: set[Shards] = set()
         """Where an agent first appeared during the walk, so that its findings may be false."""
-        self._session, self._families, self._now = session, families, now
+        self._session, self._shards, self._now = session, shards, now
         self._stamps: dict[str, int] = {}
         self._newcomers: set[str] = set()
 
     def run(self, codec: BodyCodec | None = None, progress: Progress | None = None) -> LogCheck:
-        known = scan(self._session, audit_queries.AGENTS_PAGE, **self._families.ids("agt_"))
+        known = scan(self._session, audit_queries.AGENTS_PAGE, **self._shards.ids("agt_"))
         self._stamps = self._lock([row[0] for row in known])
-        check, batch = LogCheck(self._session, self._families, codec, progress), []
+        check, batch = LogCheck(self._session, self._shards, codec, progress), []
         for finding in check:
             batch.append(finding)
             if len(batch) >= PAGE:
@@ -73,7 +73,7 @@ class Repair:
         changes, owners = Changes(topics={EVERYONE}), set()
         for problem, owner, state, drifted in batch:
             if owner in self._newcomers:
-                self.unsure.add(Families.of(problem.stream))
+                self.unsure.add(Shards.of(problem.stream))
             elif owner and state:
                 self._plan(changes, owner, state, drifted)
                 owners.add(owner)
@@ -106,20 +106,20 @@ class Repair:
             changes.new_leases.append(lease_row(state.turn.id, owner, state.turn.lease, self._now))
 
 
-def called_families(session: Session) -> set[Families]:
+def called_shards(session: Session) -> set[Shards]:
     """Their counts rest on the views of calls, which may be mended after they are."""
-    return {Families.of(id) for (id,) in fetch(session, audit_queries.CALLED_AGENTS)}
+    return {Shards.of(id) for (id,) in fetch(session, audit_queries.CALLED_AGENTS)}
 
 
 def build_views(
     session: Session, now: float, codec: BodyCodec | None, progress: Progress | None
 ) -> Problem | None:
     """Make all the views of a log that was just loaded, or say what is wrong with it."""
-    repair = Repair(session, Families(), now)
+    repair = Repair(session, Shards(), now)
     repair.run(codec, progress)
     if not repair.damage:
-        for families in called_families(session):
-            Repair(session, families, now).run()
+        for shards in called_shards(session):
+            Repair(session, shards, now).run()
     return repair.damage
 
 
@@ -139,21 +139,21 @@ def rebuild(engine: Engine, progress: Progress | None = None) -> RebuildReport:
     events = invocations = agents = repaired = 0
     damage: Problem | None = None
 
-    async def restore_tables(session: Session) -> set[Families]:
+    async def restore_tables(session: Session) -> set[Shards]:
         await session.begin_ddl()
         for statement in await schema.missing_views(session, backend.dialect):
             await session.execute(statement)
-        return called_families(session)
+        return called_shards(session)
 
-    def mend(families: Families) -> LogCheck:
+    def mend(shards: Shards) -> LogCheck:
         nonlocal repaired, damage
 
         async def job(session: Session) -> tuple[Repair, LogCheck]:
-            repair = Repair(session, families, await engine.clock.now(session))
+            repair = Repair(session, shards, await engine.clock.now(session))
             return repair, repair.run()
 
         with backend.snapshot() as session:
-            check = LogCheck(session, families)
+            check = LogCheck(session, shards)
             if not any(check):  # The usual case, which locks nothing.
                 return check
         repair, check = drive(engine.persist(lambda _: backend.write(job)))
@@ -170,9 +170,9 @@ def rebuild(engine: Engine, progress: Progress | None = None) -> RebuildReport:
             progress(events)
     if repaired:
         with backend.snapshot() as session:
-            called |= called_families(session)
-        for families in sorted(called):
-            mend(families)
+            called |= called_shards(session)
+        for shards in sorted(called):
+            mend(shards)
     if damage:
         raise CorruptLedger(
             f"the log is damaged ({damage}); the views of its sound streams were rebuilt, and "
@@ -181,12 +181,12 @@ def rebuild(engine: Engine, progress: Progress | None = None) -> RebuildReport:
     return RebuildReport(events, invocations, agents, repaired)
 
 
-def _strides(engine: Engine) -> Iterator[Families]:
+def _strides(engine: Engine) -> Iterator[Shards]:
     first = FIRST
     while first != LAST:
         with engine.resources.backend.snapshot() as session:
-            start = Families(first).keys["key"]
+            start = Shards(first).keys["key"]
             ends = fetch(session, audit_queries.STREAM_AFTER, key=start, skip=STRIDE)
         last = ends[0][0][:3].hex() + LAST if ends else LAST
-        yield Families(first, last)
+        yield Shards(first, last)
         first = last

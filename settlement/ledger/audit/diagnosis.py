@@ -13,7 +13,7 @@ from projections.health import Concern
 from projections.statistics import Stats
 from settlement.concurrency.runtime import drive
 from settlement.domain.errors import InvalidArgument, UnknownInvocation, unknown
-from settlement.domain.identity import agent_id, checked_name, family
+from settlement.domain.identity import agent_id, checked_name, shard_of
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.values import Error
 from settlement.domain.vocabulary import State
@@ -152,12 +152,12 @@ def doctor(
 def stats(resources: Resources, agent: str | None, progress: Progress | None) -> Stats:
     with resources.backend.snapshot() as session:
         now = drive(resources.clock.now(session))
-        tasks = reported(_outlines(session, _family_of(agent)), progress)
+        tasks = reported(_outlines(session, _shard_of_agent(agent)), progress)
         return statistics.summarise((task for task in tasks if agent in (None, task.agent)), now)
 
 
 def _outlines(session: Session, digits: str) -> Iterator[InvocationState]:
-    """Every invocation of a family, or of all, in enough detail to count it."""
+    """Every invocation of a shard, or of all, in enough detail to count it."""
     for view in scan(session, audit_queries.INVOCATIONS_PAGE, **under(f"inv_{digits}")):
         yield rows.invocation_from(view[-1])
     for view in scan(session, audit_queries.SETTLED_PAGE, **log.under(digits)):
@@ -171,8 +171,8 @@ def _outlines(session: Session, digits: str) -> Iterator[InvocationState]:
             yield pruned.invocation_from(id, remains.state, name_of)
 
 
-def _family_of(agent: str | None) -> str:
-    return "" if agent is None else family(agent_id(checked_name(agent, "agent")))
+def _shard_of_agent(agent: str | None) -> str:
+    return "" if agent is None else shard_of(agent_id(checked_name(agent, "agent")))
 
 
 def _agent(session: Session, name: str) -> AgentState:

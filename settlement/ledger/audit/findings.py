@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from projections import rows
 from settlement.domain import events as e
 from settlement.domain.errors import CorruptLedger
-from settlement.domain.identity import agent_id, family, invocation_id
+from settlement.domain.identity import agent_id, invocation_id, shard_of
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.vocabulary import Body, State
 from settlement.store import body_codec, log
@@ -73,7 +73,7 @@ def compare_task(
     view = live or settled
     if not task.version:
         named = live[2] if live else agent_id(settled[2]) if settled else ""
-        owner = named if family(named) == family(task.id) else None
+        owner = named if shard_of(named) == shard_of(task.id) else None
         return Finding(_lost_events(task.id, 0), owner) if view else None
     if not has_events:  # Only a repeat could have followed its pruning.
         return Finding(_lost_events(task.id, task.version), agent_id(task.agent)) if view else None

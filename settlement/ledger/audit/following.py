@@ -8,7 +8,7 @@ from projections.trail import TrailEntry
 from settlement.concurrency.runtime import Operation
 from settlement.domain.checks import shown
 from settlement.domain.errors import InvalidArgument, Unavailable
-from settlement.domain.identity import agent_id, checked_name, family
+from settlement.domain.identity import agent_id, checked_name, shard_of
 from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import State
 from settlement.ledger.engine.engine import Engine
@@ -85,7 +85,7 @@ class LogCursor:
         return horizon.head
 
     async def read(self, session: Session, limit: int) -> tuple[list[Record], int]:
-        """About `limit` events of these agents' families, and the position to go on from."""
+        """About `limit` events of these agents' shards, and the position to go on from."""
         head = await self._look(session)
         found = await self._rows(session, self.final, limit)
         self.held_back, self.at_end = max(self.final, self.position) < head, len(found) < limit
@@ -102,16 +102,16 @@ class LogCursor:
             return ()
         if self.agents is None:
             return await session.fetch(audit_queries.BETWEEN, after=after, until=until, limit=limit)
-        # The last key that each family could have.
-        keys = log.key_list({f"inv_{family(id):f<38}" for id in self.agents})
+        # The last key that each shard could have.
+        keys = log.key_list({f"inv_{shard_of(id):f<38}" for id in self.agents})
         near = min(until, after + NEAR)
         found = await session.fetch(
-            audit_queries.BETWEEN_IN_FAMILIES, keys=keys, after=after, until=near, limit=limit
+            audit_queries.BETWEEN_IN_SHARDS, keys=keys, after=after, until=near, limit=limit
         )
         if near == until or len(found) == limit:
             return found
         rest = await session.fetch(
-            audit_queries.BY_FAMILIES, keys=keys, after=near, until=until, limit=limit - len(found)
+            audit_queries.BY_SHARDS, keys=keys, after=near, until=until, limit=limit - len(found)
         )
         return [*found, *rest]
 
@@ -139,7 +139,7 @@ class Follower:
         self._watch = engine.watch(*([LOG] if agents is None else [LOG + id for id in agents]))
 
     async def records(self, limit: int) -> list[Record]:
-        """The next events as they are stored, of every family that the agents are in."""
+        """The next events as they are stored, of every shard that the agents are in."""
         give_up = time.monotonic() + STANDBY_WAIT
         while True:
             records, self.cursor.position = await self._read(self.cursor.read, limit)

@@ -7,7 +7,7 @@ from projections.views import moment
 from settlement.concurrency.runtime import drive
 from settlement.domain import Book
 from settlement.domain.errors import InvalidArgument
-from settlement.domain.identity import LEDGER, agent_id, checked_name, family
+from settlement.domain.identity import LEDGER, agent_id, checked_name, shard_of
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.tally import recount
 from settlement.ledger.audit.following import checked_position
@@ -52,7 +52,7 @@ def book_at(session: Session, point: Point, name: str | None) -> Book:
     until = drive(position_of(session, point))
     agents, tasks = dict[str, AgentState](), dict[str, InvocationState]()
     name_of = history.names(session)
-    digits = "" if name is None else family(agent_id(name))
+    digits = "" if name is None else shard_of(agent_id(name))
     for id, remains, records in scan.streams(session, **log.under(digits)):
         if id.startswith("inv_"):
             if remains.state and name and pruned.owner_of(id, remains.state) != agent_id(name):

@@ -9,7 +9,7 @@ from projections.trail import TrailEntry
 from settlement.concurrency.runtime import drive
 from settlement.domain.book import RULES
 from settlement.domain.errors import InvalidArgument, UnknownInvocation, unknown
-from settlement.domain.identity import LEDGER, agent_id, checked_name, family, invocation_id
+from settlement.domain.identity import LEDGER, agent_id, checked_name, invocation_id, shard_of
 from settlement.domain.states import InvocationState
 from settlement.ledger import arguments
 from settlement.ledger.audit.past import Point, position_of
@@ -85,7 +85,7 @@ class Trail:
             if not await self._add_invocations([arguments.id_of(ref)]):
                 raise unknown(arguments.id_of(ref))
             return
-        digits = family(agent_id(agent)) if agent else ""
+        digits = shard_of(agent_id(agent)) if agent else ""
         if agent:
             await self._add_invocations(await history.calls_to(session, agent))
         if self._selection.key and not agent:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from settlement.domain.identity import LEDGER
 from settlement.ledger.audit import sealing
 from settlement.ledger.audit.findings import Problem
-from settlement.ledger.audit.log_check import Families, LogCheck
+from settlement.ledger.audit.log_check import LogCheck, Shards
 from settlement.ledger.engine.resources import Resources
 from settlement.store.scan import Progress
 
@@ -43,7 +43,7 @@ def verify(
                 "it was changed, or the seal is mistyped or another ledger's"
             )
             problems.append(Problem("seal", LEDGER, detail))
-        check = LogCheck(session, Families(), resources.codec, progress)
+        check = LogCheck(session, Shards(), resources.codec, progress)
         for finding in check:
             if len(problems) < MAX_PROBLEMS:
                 problems.append(finding.problem)

@@ -14,7 +14,7 @@ from typing import Any
 from settlement.concurrency.cleanup import with_cleanup
 from settlement.concurrency.runtime import Blocking, Operation, Runtime, Signal
 from settlement.domain.errors import SettlementError, Unavailable
-from settlement.domain.identity import family
+from settlement.domain.identity import shard_of
 from settlement.ledger.engine.state_cache import StateCache
 from settlement.ledger.engine.unit_of_work import UnitOfWork
 from settlement.ledger.engine.write import Command
@@ -63,7 +63,7 @@ class CommandBatcher:
         self, id: str, command: Command[T], timeout: float, impatient: bool
     ) -> Operation[T]:
         """`id` is that of the agent, or of the invocation of its that the command loads."""
-        agent = family(id)
+        agent = shard_of(id)
 
         async def alone_or_batched() -> Any:
             if agent in self._batches or self._alone.setdefault(agent, command) is not command:
@@ -87,7 +87,7 @@ class CommandBatcher:
         self, id: str, command: Command[Any], timeout: float, impatient: bool
     ) -> Any:
         """A batch waits for no lock, which only one of its commands might need."""
-        agent, started = family(id), time.monotonic()
+        agent, started = shard_of(id), time.monotonic()
         while True:
             batch = self._batches.get(agent) or self._new_batch(agent)
             try:
@@ -95,7 +95,7 @@ class CommandBatcher:
             except Locked as locked:
                 if (waited := time.monotonic() - started) >= timeout or impatient:
                     raise
-                if waited > _BRIEF_HOLD or [*map(family, locked.agents)] != [agent]:
+                if waited > _BRIEF_HOLD or [*map(shard_of, locked.agents)] != [agent]:
                     break
             await self._runtime.sleep(_BRIEF_WAIT)
         return await self._commit(command, timeout - waited, False)

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from settlement.domain.identity import agent_id, family
+from settlement.domain.identity import agent_id, shard_of
 from settlement.domain.invocation import SETTLED
 from settlement.domain.states import AgentState, InvocationState
 
@@ -45,7 +45,7 @@ class StateCache:
 
     def recall(self, stream_id: str) -> CachedAgent | None:
         """The last sight of the agent that this id probably belongs to."""
-        return self._seen.get(family(stream_id))
+        return self._seen.get(shard_of(stream_id))
 
     def knows(self, stream_id: str) -> bool:
         """Whether it probably has the state of this agent or invocation."""
@@ -56,7 +56,7 @@ class StateCache:
         self, stamp: int, agent: AgentState, tasks: Iterable[InvocationState], *, after: int
     ) -> None:
         """Keep `tasks`, and with them all that was known under the stamp `after`."""
-        key = family(agent_id(agent.name))
+        key = shard_of(agent_id(agent.name))
         earlier = self._seen.pop(key, None)
         known = dict(earlier.tasks) if earlier and earlier.stamp == after else {}
         for task in tasks:

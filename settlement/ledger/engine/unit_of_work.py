@@ -9,7 +9,7 @@ from settlement.domain import Book, Missing, Part, agent as agents, events as e
 from settlement.domain.commands import Command
 from settlement.domain.contents import is_in_message
 from settlement.domain.errors import CorruptLedger
-from settlement.domain.identity import agent_id, family
+from settlement.domain.identity import agent_id, shard_of
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.vocabulary import Kind
 from settlement.ledger.engine.leases import LeaseRow, holder_of, lease_row, read_leases
@@ -162,7 +162,7 @@ class UnitOfWork:
     async def _load_message(self, agent: str, message_id: str) -> None:
         """No index leads to a message, so this searches the agent's events and the calls to it."""
         own = await history.mentions(
-            self.session, "message_id", message_id, family(agent_id(agent))
+            self.session, "message_id", message_id, shard_of(agent_id(agent))
         )
         ids = {*own, *await history.calls_to(self.session, agent)}
         tasks = await history.states(self.session, [id for id in ids if id.startswith("inv_")])

@@ -8,7 +8,7 @@ from settlement.concurrency.signals import catch_sigterm, release_sigterm, termi
 from settlement.domain import commands as c
 from settlement.domain.answers import Receipt
 from settlement.domain.errors import AlreadyEnded, AlreadyRunning, Fenced, NestedTransaction
-from settlement.domain.identity import family
+from settlement.domain.identity import shard_of
 from settlement.domain.values import Cause, Error, clipped
 from settlement.domain.vocabulary import Status
 from settlement.ledger import arguments
@@ -165,7 +165,7 @@ async def claim(
 
     leases = [hold.lease for hold in holds]
     # A worker's claims on one agent share the commits of its results for that agent.
-    lane = holds[0].id if among_workers and len({family(x.id) for x in holds}) == 1 else None
+    lane = holds[0].id if among_workers and len({shard_of(x.id) for x in holds}) == 1 else None
     started = await engine.take_leases(leases, command, impatient=among_workers, lane=lane)
     for hold in holds:
         if hold in started:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from settlement.domain import commands as c
 from settlement.domain.errors import Unavailable
-from settlement.domain.identity import agent_id, family
+from settlement.domain.identity import agent_id, shard_of
 from settlement.domain.states import InvocationState
 from settlement.domain.vocabulary import Outcome
 from settlement.ledger.engine.engine import Command, Engine
@@ -102,9 +102,9 @@ class _Expiry:
 
         self._skipped.update(await engine.held_agents(timeout))
         tasks, leases = await engine.read(overdue, timeout)
-        held = {family(agent) for agent in self._skipped}
+        held = {shard_of(agent) for agent in self._skipped}
         rows = [LeaseRow(*row) for row in leases]
-        await self.lapse([lease for lease in rows if family(lease.subject) not in held])
+        await self.lapse([lease for lease in rows if shard_of(lease.subject) not in held])
         await self.expire(tasks)
         while len(tasks) == PAGE and not (self.out_of_time or self.failure):
             tasks, _ = await engine.read(overdue, timeout)

@@ -10,7 +10,7 @@ from projections.waits import Budget, batch
 from settlement.domain import checks, commands as c
 from settlement.domain.contents import oldest_first
 from settlement.domain.errors import CorruptLedger, NoResult, ResultErased, unknown
-from settlement.domain.identity import agent_id, family
+from settlement.domain.identity import agent_id, shard_of
 from settlement.domain.ownership import check_owner, check_result_id
 from settlement.domain.states import AgentState, InvocationState
 from settlement.domain.values import utf8
@@ -158,7 +158,7 @@ async def tasks(caller: Caller, state: str | None) -> list[Invocation]:
         reader = InvocationReader(caller.engine, session)
         tasks = {task.id: task for task in await reader.select(queries.LIVE, agent=caller.id)}
         if wanted in (None, State.SETTLED):
-            bounds = log.under(family(caller.id))
+            bounds = log.under(shard_of(caller.id))
             keys = await session.fetch(queries.SETTLED, name=caller.name, **bounds)
             for page in history.pages([log.id_of(key) for (key,) in keys]):
                 tasks |= {task.id: task for task in await history.replayed(session, page)}

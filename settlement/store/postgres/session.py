@@ -53,7 +53,7 @@ _FRAGMENTS = {
         (SELECT * FROM settlement_{table} WHERE stream = w.value {filter} OFFSET 0) k"""
         for table, filter in (("log", ""), ("pruned", ""), ("bodies", "AND slot = :slot"))
     },
-    "families": f"""{_KEYS} CROSS JOIN LATERAL (SELECT * FROM settlement_log
+    "shards": f"""{_KEYS} CROSS JOIN LATERAL (SELECT * FROM settlement_log
         WHERE stream >= substr(w.value, 1, 3) AND stream <= w.value OFFSET 0) k""",
     "events_have_text": "strpos(events, :text) > 0",
     "state_has_bytes": "position(CAST(:bytes AS bytea) IN state) > 0",

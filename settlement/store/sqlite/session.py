@@ -45,7 +45,7 @@ _FRAGMENTS = {
         f"keyed_{table}": f"{_KEYS} CROSS JOIN settlement_{table} k ON k.stream = w.value"
         for table in ("log", "pruned", "bodies")
     },
-    "families": f"""{_KEYS} CROSS JOIN settlement_log k ON k.stream >= substr(w.value, 1, 3)
+    "shards": f"""{_KEYS} CROSS JOIN settlement_log k ON k.stream >= substr(w.value, 1, 3)
         AND k.stream <= w.value""",
     "events_have_text": "instr(events, :text)",
     "state_has_bytes": "instr(state, :bytes)",

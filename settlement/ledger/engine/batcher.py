@@ -31,8 +31,6 @@ That gains a third under asyncio. Threads gain nothing, since the rest keep the 
 
 _MAX_SHARED_BYTES = 1024 * 1024
 
-_BRIEF_WAIT = 0.02
-
 _BRIEF_HOLD = 0.3
 """Seconds for which commands on a held agent stay together, before each waits by itself."""
 
@@ -97,19 +95,20 @@ class CommandBatcher:
                     raise
                 if waited > _BRIEF_HOLD or [*map(shard_of, locked.agents)] != [agent]:
                     break
-            await self._runtime.sleep(_BRIEF_WAIT)
+            await self._runtime.sleep(0.02)
         return await self._commit(command, timeout - waited, False)
 
     def _new_batch(self, agent: str) -> GroupCommit:
         return self._batches.setdefault(agent, self._group(partial(self._commit_batch, agent)))
 
     async def _commit_batch(self, agent: str, members: Iterable[Member], timeout: float) -> None:
-        """A command that is under way would make it start over, so it gives that one a moment."""
-        if agent in self._alone:
+        """A command that is under way would make it start over, so it waits for that one, once."""
+        if agent in self._alone and agent not in self._behind:
             signal = self._behind[agent] = self._runtime.signal()
             if agent in self._alone:
-                await signal.wait(min(_BRIEF_WAIT, timeout))
-            self._behind.pop(agent, None)
+                await signal.wait(min(_BRIEF_HOLD, timeout))
+            else:
+                self._behind.pop(agent, None)
         await self._join(members, timeout)
 
     async def _join(self, members: Iterable[Member], timeout: float) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.operations import run
 from settlement import Ledger
 from settlement.ui import create_app
-from tests.support.driven_browser import chromium, served
+from tests.support.browser import chromium, served
 
 COMMANDS = (
     "tasks",

@@ -80,6 +80,9 @@ def _reserved(scene):
 covers("Agent.open")(lambda s: s.chat.open("new", input="x", task_id=s.settled, parent=s.call))
 covers("Agent.open_many")(lambda s: s.chat.open_many({"one": 1, "two": 2}))
 covers("Agent.call")(lambda s: s.chat.call("new", to=s.other.name, input="x"))
+covers("Agent.call_many")(
+    lambda s: s.chat.call_many({"one": (s.other.name, 1), "two": (f"{s.prefix}-new", 2)})
+)
 covers("Agent.answer")(lambda s: s.chat.answer(s.call, "because"))
 covers("Agent.dismiss")(lambda s: s.chat.dismiss(s.ended))
 covers("Agent.cancel")(lambda s: s.chat.cancel(s.running))

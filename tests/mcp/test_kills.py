@@ -114,6 +114,9 @@ def test_one_task_and_one_result(
         # Nothing says that a second call would be harmless, so none is made.
         assert (transcript, len(handles)) == (["lost"], CALL.index(step))
     else:
-        assert transcript[:-1] == ["Which size?"] * (client == "our_client")
+        # If FastMCP dies just after its tool has asked, it runs the tool again, and that one's
+        # question has a new key.
+        times = [1, 2] if victim == "fastmcp_server" else [client == "our_client"]
+        assert transcript[:-1] in [["Which size?"] * n for n in times]
         assert transcript[-1] in ("size 40", {"result": "size 40"})
         assert len(handles) == 1
